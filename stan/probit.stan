@@ -26,10 +26,12 @@ vector log_erfc(vector x) {
  *
  * erfc is several times faster than the normal log cdf, but it underflows past 26. This avoids max, fmin
  * and loops over x, because each makes stanc store x in a form that is slower to differentiate.
+ *
+ * @param bound At least the largest x. One below 25 saves a pass over x.
  */
-real sum_log_erfc(vector x, data vector count) {
+real sum_log_erfc(vector x, real bound, data vector count) {
   real total;
-  if (sum(exp(x)) < exp(25)) {
+  if (bound < 25 || sum(exp(x)) < exp(25)) {
     total = dot_product(count, log(erfc(x)));
   } else {
     total = dot_product(count, log_erfc(x));

@@ -16,8 +16,7 @@ import apcstan as apc
 from apcstan.data.sample import prepare
 from apcstan.design.design import build, tabulate
 from apcstan.design.prior_draws import draw_prior
-from apcstan.inference import program
-from apcstan.workflow import sampling
+from apcstan.inference import program, tuning
 
 ROWS, KEPT, FALSE_ALARM = 240, 99, 0.001
 PRIORS = apc.Priors(
@@ -111,7 +110,8 @@ def test_a_dropped_jacobian_is_caught(term, monkeypatch):
         program, "render", lambda design: render(design).replace(f"target += {term}", f"real unused = {term}")
     )
     # The right program needs a depth of 3, and no retry. A wrong one would take all that it is given.
-    monkeypatch.setattr(sampling, "LADDER", [replace(sampling.LADDER[0], max_treedepth=5)])
+    first = replace(tuning.ladder(1)[0], max_treedepth=5)
+    monkeypatch.setattr(tuning, "ladder", lambda _: [first])
     assert adjusted_p(ranks("logit", 20)) < FALSE_ALARM
 
 

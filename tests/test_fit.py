@@ -7,8 +7,8 @@ import pytest
 from scipy import special, stats
 
 import apcstan as apc
+from apcstan.inference import tuning
 from apcstan.inference.engine import Tuning
-from apcstan.workflow import sampling
 
 QUIET = {"engine": "stanli", "progress": False}
 
@@ -154,7 +154,7 @@ RECKLESS = Tuning("unit_e", warmup=20, adapt_delta=0.99, step_size=0.1, max_tree
 
 
 def test_an_unhealthy_run_is_repeated(model, survey, monkeypatch):
-    monkeypatch.setattr(sampling, "LADDER", (RECKLESS, *sampling.LADDER))
+    monkeypatch.setattr(tuning, "ladder", lambda _: (RECKLESS, *tuning.CAREFUL))
     diagnostics = model.fit(survey[:600], seed=1, **QUIET).diagnostics
     assert diagnostics.ok
     assert len(diagnostics.attempts) > 1
@@ -162,7 +162,7 @@ def test_an_unhealthy_run_is_repeated(model, survey, monkeypatch):
 
 
 def test_a_fit_that_stays_unhealthy_says_so_everywhere(model, survey, monkeypatch):
-    monkeypatch.setattr(sampling, "LADDER", (RECKLESS,))
+    monkeypatch.setattr(tuning, "ladder", lambda _: (RECKLESS,))
     with pytest.warns(apc.UnhealthyFitWarning):
         fit = model.fit(survey[:600], seed=1, **QUIET)
     assert not fit.diagnostics.ok
@@ -185,3 +185,14 @@ def test_separation_under_the_default_priors_is_named(survey):
     fit = apc.Model("y ~ x + sure", "logit").fit(data, seed=1, **QUIET)
     assert fit.diagnostics.ok
     assert "'sure' predict some outcomes perfectly" in " ".join(fit.summary().notes)
+
+
+def test_large_data_are_sampled_in_segments_that_cores_do_not_change(model, fit, survey, monkeypatch):
+    monkeypatch.setattr(tuning, "LARGE", 1000)
+    few, many = (model.fit(survey, seed=1, chains=2, draws=1501, cores=cores, **QUIET) for cores in (1, 8))
+    assert few.diagnostics.attempts[0].endswith("4 segments a chain")
+    assert few.idata.posterior["age"].shape[:2] == few.idata.sample_stats["diverging"].shape == (2, 1501)
+    assert np.array_equal(few.posterior.effects, many.posterior.effects)
+    whole, parts = fit.summary(), few.summary()
+    error = np.hypot(*(table["sd"] / np.sqrt(table["ess_bulk"]) for table in (whole, parts)))
+    assert ((whole["mean"] - parts["mean"]).abs() / error).max() < 4.5

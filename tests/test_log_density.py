@@ -148,6 +148,18 @@ def test_the_probit_kernel_holds_in_the_far_tail(x):
     code = f"functions {{ {(RESOURCES / 'stan/probit.stan').read_text()} }} model {{}}"
     expected = np.log(2) + special.log_ndtr(-np.sqrt(2) * np.array(x))
     kernel = stanli.Function("sum_log_erfc", stan_code=code)
-    assert [kernel(x=np.array(x, float), count=one) for one in np.eye(len(x))] == pytest.approx(
-        expected, rel=1e-12
-    )
+    assert [
+        kernel(x=np.array(x, float), bound=float(max(x)), count=one) for one in np.eye(len(x))
+    ] == pytest.approx(expected, rel=1e-12)
+
+
+def test_the_bound_never_hides_the_far_tail():
+    model, data = three_terms(varying=[apc.varying("group")]), small_survey("probit")
+    code, values = model.stan_code(data), model.stan_data(data)
+    always_stable = code.replace("if (bound < 25 || sum(exp(", "if (bound < 0 && sum(exp(")
+    quick, stable = Program(code, values), Program(always_stable, values)
+    assert always_stable != code
+    for spread in (1, 10, 100, 1000):
+        z = np.random.default_rng(0).normal(size=quick.size) * np.where(np.arange(quick.size) < 4, 1, spread)
+        assert quick.stan.log_density(z) == pytest.approx(stable.stan.log_density(z), rel=1e-9)
+        assert np.isfinite(quick.stan.log_density(z))

@@ -85,6 +85,17 @@ class Rows:
         product[np.ix_(where, where)] += dense.T @ weighted
         return product
 
+    def reach(self, effects: np.ndarray) -> np.ndarray:
+        """A bound on the size of any row's predictor, for effects shaped (..., entry)."""
+        total = np.zeros(effects.shape[:-1])
+        for name, part in self.parts.items():
+            sizes = np.abs(effects[..., self.layout.entries[name]])
+            if isinstance(part, Lookup):
+                total += sizes.max(-1) * np.abs(part.multiplier).max()
+            else:
+                total += sizes @ np.abs(part).max(0)
+        return total
+
     def matrix(self) -> sparse.csr_array:
         where, dense, lookups = self._split
         spread = sparse.eye_array(self.layout.size, format="csr")[where]

@@ -77,6 +77,7 @@ class Family(ABC):
     scale_name: str | None = None  # a positive parameter beside the predictors, such as sigma
     can_separate = True  # whether estimates can run off to infinity
     has_cutpoints = False  # whether its logits differ only by their intercepts
+    has_far_tail = False  # whether its Stan code wants a bound on the predictors, to choose a kernel
 
     @abstractmethod
     def read(self, spec: Specification, sample: Sample) -> Outcome:

@@ -18,7 +18,7 @@ class BinaryLogits(Categorical):
     """A likelihood that is a product of binomials, one for each logit."""
 
     def __init__(self, latent: Link) -> None:
-        self.latent = latent
+        self.latent, self.has_far_tail = latent, latent is not LOGIT
         self.template = latent.name
 
     def start(self, outcome: Outcome) -> np.ndarray:

@@ -21,7 +21,7 @@ class Ordered(Categorical):
     has_cutpoints = True
 
     def __init__(self, latent: Link) -> None:
-        self.latent = latent
+        self.latent, self.has_far_tail = latent, latent is not LOGIT
         self.name = self.template = f"ordered_{latent.name}"
         self.link = f"latent {latent.name}"
 

@@ -12,8 +12,9 @@ include makefile
 
 .PHONY: program translation model-object main-object
 
+# Without MAKEFLAGS, link-time optimisation is not held to this make's two jobs.
 program: model-object $(filter main-object,$(MAKECMDGOALS))
-	@$(LINK.cpp) "$$WORK/model.o" "$$MAIN_OBJECT" $(LDLIBS) $(SUNDIALS_TARGETS) $(MPI_TARGETS) $(TBB_TARGETS) -o "$$WORK/model$(EXE)"
+	@MAKEFLAGS= $(LINK.cpp) "$$WORK/model.o" "$$MAIN_OBJECT" $(LDLIBS) $(SUNDIALS_TARGETS) $(MPI_TARGETS) $(TBB_TARGETS) -o "$$WORK/model$(EXE)"
 
 translation:
 	@bin/stanc$(EXE) $(STANCFLAGS) --filename-in-msg=model.stan --o="$$WORK/model.hpp" "$$WORK/model.stan"

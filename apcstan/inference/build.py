@@ -88,6 +88,7 @@ def _compile(code: str, cmdstan: CmdStan, chosen: Flags, target: Path) -> None:
                 *(f"--old-file={name}" for name in _DEPENDENCY_FILES),
                 f"STANCFLAGS={chosen.stanc}",
                 f"CXXFLAGS_OPTIM={chosen.cxx}",
+                f"O={chosen.level}",
                 "program",
                 *(["main-object"] if needs_main else []),
             ],

@@ -88,6 +88,7 @@ def _run_chain(model: cmdstanpy.CmdStanModel, run: Run, folder: Path, chain: int
             metric=run.tuning.metric,
             step_size=run.tuning.step_size,
             adapt_delta=run.tuning.adapt_delta,
+            adapt_engaged=run.tuning.adapt_delta is not None,
             max_treedepth=run.tuning.max_treedepth,
             save_warmup=run.progress,  # so that the bar, which counts rows, moves during warm-up
             show_progress=False,

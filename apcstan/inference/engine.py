@@ -13,10 +13,14 @@ class Tuning:
 
     metric: Literal["unit_e", "diag_e", "dense_e"]
     warmup: int
-    adapt_delta: float
+    adapt_delta: float | None  # None keeps the step size as given
     step_size: float
     thin: int = 1
     max_treedepth: int = 10
+
+    def __str__(self) -> str:
+        step = f"adapt_delta {self.adapt_delta:g}" if self.adapt_delta else f"step size {self.step_size:g}"
+        return f"{self.metric}, {self.warmup} warm-up, {step}, thin {self.thin}"
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from apcstan.inference.toolchain import WINDOWS, CmdStan
 class Flags:
     stanc: str
     cxx: str
+    level: int = 3  # of optimisation
 
 
 PLAIN = Flags(stanc="", cxx="")
@@ -28,6 +29,9 @@ _LIKE_PREBUILT_MAIN = [
 # Windows assumes the same of the stack. This makes such loads safe at any address.
 _UNALIGNED_MOVES = "-Wa,-muse-unaligned-vector-move"
 
+# With these, -O2 samples as fast as -O3 and compiles sooner, and the linker generates code on every core.
+_QUICK_GCC = ["-fvect-cost-model=dynamic", "-fno-plt", "-flto=auto"]
+
 
 def tuned(cmdstan: CmdStan) -> Flags:
     cxx = list(_FAST)
@@ -36,6 +40,8 @@ def tuned(cmdstan: CmdStan) -> Flags:
             cxx += _LIKE_PREBUILT_MAIN
         if cmdstan.managed or WINDOWS:
             cxx.append(_UNALIGNED_MOVES)
+    if cmdstan.managed and platform.system() == "Linux":
+        return Flags(stanc="--O1", cxx=" ".join(cxx + _QUICK_GCC), level=2)
     return Flags(stanc="--O1", cxx=" ".join(cxx))
 
 

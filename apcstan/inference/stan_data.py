@@ -50,6 +50,10 @@ def stan_data(transport: Transport, write_effects: bool) -> dict[str, Any]:
             "noise_floor": floor,
             "typical_noise": np.hypot(floor, transport.typical_scale or 0),
         }
+    if design.family.has_far_tail:
+        effects = np.vstack([coefficients.origin, coefficients.basis.T])
+        reach = design.rows.reach(effects.reshape(len(effects), -1, design.layout.size)).max(1)
+        data |= {"reach_of_origin": reach[0], "reach": reach[1:]}
     for term in terms:
         data |= _basis(design, term)
     data |= _table("grid", design, rows, [term for term in terms if term.shape in ON_THE_GRID])

@@ -52,7 +52,8 @@ def sample(run: Run) -> Chains:
                 thin=tuning.thin,
                 metric=tuning.metric,
                 step_size=tuning.step_size,
-                delta=tuning.adapt_delta,
+                adapt_engaged=tuning.adapt_delta is not None,
+                delta=tuning.adapt_delta or 0.8,
                 max_depth=tuning.max_treedepth,
                 refresh=20 if run.progress else 0,
             )

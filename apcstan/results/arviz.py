@@ -18,21 +18,6 @@ STAN_TO_ARVIZ = {
 }
 
 
-def convergence(draws: np.ndarray) -> np.ndarray:
-    """R-hat, bulk ESS and tail ESS of draws shaped (chain, draw, quantity), as three rows."""
-    by_quantity = np.ascontiguousarray(np.moveaxis(draws, -1, 0))
-    # Split R-hat needs two chains; a lone chain supplies them as its halves.
-    half = draws.shape[1] // 2
-    compared = by_quantity if len(draws) > 1 else by_quantity[:, 0, : 2 * half].reshape(-1, 2, half)
-    return np.array(
-        [
-            array_stats.rhat(compared),
-            array_stats.ess(by_quantity, method="bulk"),
-            array_stats.ess(by_quantity, method="tail", prob=(0.05, 0.95)),
-        ]
-    )
-
-
 def highest_density(draws: np.ndarray, probability: float) -> np.ndarray:
     """The lower and upper ends for draws shaped (draw, quantity), as two rows."""
     return array_stats.hdi(np.ascontiguousarray(draws.T), probability, axis=-1).T

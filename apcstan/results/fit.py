@@ -13,6 +13,7 @@ from apcstan.data.sample import Data
 from apcstan.errors import UnhealthyFitWarning
 from apcstan.results import arviz, criteria
 from apcstan.results.context import Context
+from apcstan.results.convergence import convergence
 from apcstan.results.diagnostics import Diagnostics
 from apcstan.results.distribution import Interval, missing_information, summarise_draws
 from apcstan.results.estimates import leading
@@ -49,7 +50,7 @@ class Fit(Result):
         cls, context: Context, each: Sequence["Fit"], seed: int, frames: tuple[pd.DataFrame, ...]
     ) -> Self:
         """Join the fits of imputed sets, keeping the worst diagnostics within any of them."""
-        parts, convergence = [fit.posterior for fit in each], np.array([fit._convergence for fit in each])
+        parts, each_set = [fit.posterior for fit in each], np.array([fit._convergence for fit in each])
         posterior = Posterior(
             effects=np.concatenate([part.effects for part in parts]),
             sds=np.concatenate([part.sds for part in parts]),
@@ -61,7 +62,7 @@ class Fit(Result):
                 name: np.concatenate([part.statistics[name] for part in parts])
                 for name in parts[0].statistics
             },
-            convergence=np.vstack([convergence[:, :1].max(0), convergence[:, 1:].min(0)]),
+            convergence=np.vstack([each_set[:, :1].max(0), each_set[:, 1:].min(0)]),
         )
         attempts = max((fit.provenance.attempts for fit in each), key=len)
         return cls(context, posterior, replace(each[0].provenance, seed=seed, attempts=attempts), frames)
@@ -177,7 +178,7 @@ class Fit(Result):
             return self.posterior.convergence
         values = np.full((3, len(self._moving)), np.nan)
         if not self.is_approximate:
-            values[:, self._moving] = arviz.convergence(self._draws[..., self._moving])
+            values[:, self._moving] = convergence(self._draws[..., self._moving])
         return values
 
     def _summarise(self, interval: Interval) -> pd.DataFrame:

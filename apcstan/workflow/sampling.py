@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from apcstan.design.design import Cells, Design, build
-from apcstan.inference import laplace, program, survey, transport
+from apcstan.inference import laplace, program, survey, transport, tuning
 from apcstan.inference.approximate import approximate_draws
 from apcstan.inference.build import executable
-from apcstan.inference.engine import Chains, Run, Tuning
+from apcstan.inference.engine import Chains, Run
 from apcstan.inference.progress import say
 from apcstan.inference.stan_data import stan_data
 from apcstan.results import arviz
@@ -25,13 +25,6 @@ from apcstan.spec.values import one_of, whole
 from apcstan.workflow.fits import Fit
 from apcstan.workflow.runner import Pool, run_all
 
-# The first trusts the transport and adapts only the step size. Each next one trusts it less.
-LADDER = (
-    Tuning("unit_e", warmup=75, adapt_delta=0.7, step_size=0.3),
-    Tuning("unit_e", warmup=150, adapt_delta=0.9, step_size=0.2, thin=2),
-    Tuning("diag_e", warmup=1000, adapt_delta=0.97, step_size=0.1, thin=3),
-    Tuning("diag_e", warmup=1000, adapt_delta=0.995, step_size=0.02, thin=4),
-)
 LARGEST_SEED = 2**32 - 1
 
 
@@ -90,32 +83,29 @@ def _sample_set(design: Design, context: Context, settings: Settings, cores: int
     planned = plan(design)
     code, data = program.render(design), stan_data(planned, write_effects=False)
     engine = import_module(f"apcstan.inference.{settings.engine}")
-    scale_name, coefficients = design.family.scale_name, planned.design.coefficients
-    sizes: dict[str, Any] = {"z": coefficients.count, "z_sd": len(coefficients.blocks)} | (
-        {"z_scale": ()} if scale_name else {}
-    )
-    rng, ladder = np.random.default_rng(settings.seed), _ladder(coefficients.count)
-    attempts: list[str] = []
-    for tuning in ladder:
-        inits = [
-            {name: rng.normal(size=size) for name, size in sizes.items()} for _ in range(settings.chains)
-        ]
-        variables = ["theta", "sd", *filter(None, [scale_name])]
+    scale = list(filter(None, [design.family.scale_name]))
+    coefficients, rng = planned.design.coefficients, np.random.default_rng(settings.seed)
+    sizes: dict[str, Any] = {"z": coefficients.count, "z_sd": len(coefficients.blocks)}
+    sizes |= {"z_scale": ()} if scale else {}
+    ladder, attempts = tuning.ladder(coefficients.count), list[str]()
+    for rung in ladder:
+        segments = tuning.segments(rung, data["N"], settings.draws)
         run = Run(
-            code,
-            data,
-            inits,
-            variables,
-            settings.draws,
-            tuning,
-            int(rng.integers(2**31)),
-            cores,
-            settings.progress,
+            code=code,
+            data=data,
+            inits=[
+                {name: rng.normal(size=size) for name, size in sizes.items()}
+                for _ in range(settings.chains * segments)
+            ],
+            variables=["theta", "sd", *scale],
+            draws=settings.draws,
+            tuning=rung,
+            seed=int(rng.integers(2**31)),
+            cores=cores,
+            progress=settings.progress,
         )
-        chains: Chains = engine.sample(run)
-        attempts.append(
-            f"{tuning.metric}, {tuning.warmup} warm-up, adapt_delta {tuning.adapt_delta:g}, thin {tuning.thin}"
-        )
+        chains = tuning.in_segments(engine.sample, run, segments)
+        attempts.append(f"{rung}" + f", {segments} segments a chain" * (segments > 1))
         versions = {"apcstan": metadata.version("apcstan"), **chains.versions}
         fit = Fit(
             context,
@@ -129,7 +119,7 @@ def _sample_set(design: Design, context: Context, settings: Settings, cores: int
             ),
             (),
         )
-        if not _worth_retrying(fit.diagnostics, settings) or tuning == ladder[-1]:
+        if not _worth_retrying(fit.diagnostics, settings) or rung == ladder[-1]:
             break
         problems = "; ".join(fit.diagnostics.problems)
         attempts[-1] += f": {problems}"
@@ -160,12 +150,6 @@ def _posterior(design: Design, chains: Chains) -> Posterior:
     return Posterior(
         design.coefficients.effects(theta), sds, scale, design.coefficients.blocks, chains.statistics
     )
-
-
-def _ladder(coefficients: int) -> list[Tuning]:
-    """Trajectories double from 7 steps to 15 as dimensions grow. Accepting less puts that off."""
-    first, *rest = LADDER
-    return [replace(first, adapt_delta=first.adapt_delta - 0.1) if 180 < coefficients < 450 else first, *rest]
 
 
 def _worth_retrying(diagnostics: Diagnostics, settings: Settings) -> bool:
