@@ -6,13 +6,12 @@ import os
 import signal
 import subprocess
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 from typer.testing import CliRunner
+from watching import is_alive, wait_until
 
 from apcstan.cli import app
 from apcstan.errors import ToolchainError
@@ -98,19 +97,6 @@ print(build.executable({CODE!r}, True))
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return psutil.Popen([sys.executable, "-c", script], text=True, **pipes)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def test_the_named_cmdstan_comes_before_others(stage, users_cmdstan):
@@ -256,13 +242,26 @@ def test_what_a_killed_build_left_is_cleared_by_the_next(stage, users_cmdstan):
     (stage / "hold").touch()
     process = start_build(stage)
     wait_until((stage / "held").exists)
-    for victim in [process, *process.children()]:
-        victim.kill()
+    victims = [process, *process.children()]  # the guard too, as in a power cut
+    for send in (psutil.Process.suspend, psutil.Process.kill):
+        for victim in victims:
+            send(victim)
     (stage / "hold").unlink()
     process.communicate()
-    (left,) = stage.glob("the cache/programs/*/work-*")
+    (left,) = stage.glob("the cache/programs/*/apcstan-*")
     assert build.executable(CODE, False).read_text() == "whole"
     assert not left.exists()
+
+
+def test_no_installer_outlives_a_killed_python(stage):
+    (stage / "hold").touch()
+    process = start_build(stage)
+    wait_until((stage / "held").exists)
+    descendants = process.children(recursive=True)
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not any(map(is_alive, descendants)))
+    assert not list(stage.glob("the cache/apcstan-*"))
 
 
 def test_doctor_installs_nothing(stage):

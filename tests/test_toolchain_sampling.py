@@ -14,10 +14,12 @@ from dataclasses import replace
 import numpy as np
 import psutil
 import pytest
+from watching import is_alive, wait_until
 
 from apcstan.errors import ApcError, ToolchainError
 from apcstan.inference import build, cmdstan, stanli, toolchain
 from apcstan.inference.engine import Run, Tuning
+from apcstan.workflow.runner import Pool, run_all
 
 CODE = """
 data { int N; vector[N] centre; int K; matrix[N, K] loading; int side; }
@@ -85,12 +87,6 @@ def descendants_with(word, parent, count):
                 return found
         time.sleep(0.01)
     raise TimeoutError(word)
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @engines
@@ -186,6 +182,39 @@ def test_no_chain_outlives_an_interrupt(temporary, send):
     assert process.communicate(timeout=60)[1].strip().endswith(b"KeyboardInterrupt")
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)  # the group is empty, so the queued chain did not start either
+    assert not list(temporary.iterdir())
+
+
+@posix_only
+@pytest.mark.parametrize("send", ["kill", "killpg"])
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+def test_no_chain_or_copy_of_the_data_outlives_a_killed_python(temporary, send, name):
+    process = start_sampling(ENDLESS, start_new_session=True)
+    descendants_with("method=sample", process, 2)
+    descendants = process.children(recursive=True)
+    assert list(temporary.glob("*/data.json"))
+    getattr(os, send)(process.pid, getattr(signal, name))
+    process.communicate(timeout=60)
+    wait_until(lambda: not any(map(is_alive, descendants)))
+    assert not list(temporary.glob("*/*"))  # cmdstanpy leaves an empty folder of its own
+
+
+@posix_only
+def test_a_failed_task_ends_the_chains_of_its_own_pool_and_no_other(temporary):
+    def fail_once_the_other_runs(cores):
+        descendants_with("seed=1 ", psutil.Process(), 2)
+        raise ZeroDivisionError
+
+    with ThreadPoolExecutor(1) as outside:
+        outside.submit(cmdstan.sample, replace(ENDLESS, seed=2, cores=1))
+        (bystander,) = descendants_with("seed=2 ", psutil.Process(), 1)
+        with pytest.raises(ZeroDivisionError):
+            run_all(
+                "", [lambda cores: cmdstan.sample(ENDLESS), fail_once_the_other_runs], Pool(None, 2, 1, False)
+            )
+        spared = is_alive(bystander)
+        bystander.kill()
+    assert spared
     assert not list(temporary.iterdir())
 
 

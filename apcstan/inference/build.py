@@ -4,13 +4,13 @@ import os
 import re
 import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from apcstan.errors import ToolchainError
 from apcstan.inference import cache, flags, toolchain
 from apcstan.inference.flags import Flags
 from apcstan.inference.processes import run_command
 from apcstan.inference.progress import say
+from apcstan.inference.scratch import scratch
 from apcstan.inference.toolchain import EXE, CmdStan
 
 PLAIN_MARKER = "plain-flags"  # a file beside an executable whose tuned build failed
@@ -74,8 +74,7 @@ def _compile(code: str, cmdstan: CmdStan, chosen: Flags, target: Path) -> None:
     # The flags behind a user's main object are unknown, and a mismatch crashes, so the cache has its own.
     cached_main = cache.folder() / "main" / _build_key(cmdstan, chosen) / "main.o"
     needs_main = not cmdstan.managed and not cache.is_intact(cached_main)
-    with TemporaryDirectory(prefix="work-", dir=target.parent, ignore_cleanup_errors=True) as temporary:
-        work = Path(temporary)
+    with scratch(target.parent) as work:
         main = work / "main.o" if needs_main else cached_main
         if cmdstan.managed:
             main = cmdstan.root / "src/cmdstan/main.o"
@@ -96,7 +95,7 @@ def _compile(code: str, cmdstan: CmdStan, chosen: Flags, target: Path) -> None:
             cwd=cmdstan.root,
             # With TMPDIR here, a killed compiler leaves no files elsewhere.
             env=cmdstan.environment
-            | {"WORK": work.as_posix(), "MAIN_OBJECT": main.as_posix(), "TMPDIR": temporary},
+            | {"WORK": work.as_posix(), "MAIN_OBJECT": main.as_posix(), "TMPDIR": str(work)},
         )
         if needs_main:
             cache.publish(main, cached_main)

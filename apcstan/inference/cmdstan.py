@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import cmdstanpy
@@ -17,8 +16,9 @@ import numpy as np
 from apcstan.errors import ToolchainError
 from apcstan.inference import build, toolchain
 from apcstan.inference.engine import Chains, Run
-from apcstan.inference.processes import kill_children_using, last_lines
+from apcstan.inference.processes import last_lines
 from apcstan.inference.progress import REDRAW_SECONDS, progress_bar
+from apcstan.inference.scratch import scratch, stop_work_in
 
 _Table = tuple[tuple[str, ...], np.ndarray]  # a chain's column names, and its draws by column
 
@@ -27,13 +27,13 @@ def sample(run: Run) -> Chains:
     """Run each chain in a process of its own, `run.cores` at a time."""
     executable = build.executable(run.code, run.progress)
     cmdstan = toolchain.require(run.progress)
-    with _cmdstanpy_state.borrowed(cmdstan), TemporaryDirectory(prefix="apcstan-") as temporary:
+    with _cmdstanpy_state.borrowed(cmdstan), scratch() as folder:
         try:
             model = cmdstanpy.CmdStanModel(exe_file=executable)
             model.exe_info()
         except RuntimeError as error:
             raise ToolchainError(f"The compiled model does not start. {error}") from error
-        tables = _run_chains(model, run, Path(temporary))
+        tables = _run_chains(model, run, folder)
 
     columns = tables[0][0]
     draws = np.stack([table for _, table in tables])
@@ -66,7 +66,7 @@ def _run_chains(model: cmdstanpy.CmdStanModel, run: Run, folder: Path) -> list[_
             started = [future for future in futures if not future.cancel()]
             # A thread may be just about to start its chain, so go on until every thread has ended.
             while wait(started, timeout=0.01).not_done:
-                kill_children_using(folder)
+                stop_work_in(folder)
             raise
 
 

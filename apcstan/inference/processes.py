@@ -1,13 +1,13 @@
-"""Child processes that never outlive an interrupt."""
+"""Running a command, which an interrupt ends with all that it started."""
 
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from apcstan.errors import ToolchainError
+from apcstan.inference.scratch import kill_tree
 
 
 def run_command(
@@ -33,22 +33,6 @@ def run_command(
             raise
     if child.returncode:
         raise ToolchainError(f"{failure}\n{last_lines(output)}")
-
-
-def kill_tree(process: psutil.Process) -> None:
-    with suppress(psutil.NoSuchProcess):
-        process.suspend()  # so that it starts nothing new while its children are killed
-        for child in process.children():
-            kill_tree(child)
-        process.kill()
-
-
-def kill_children_using(folder: Path) -> None:
-    """Kill the children whose arguments name this folder, which spares those of other runs."""
-    for child in psutil.Process().children():
-        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-            if any(folder.name in argument for argument in child.cmdline()):
-                kill_tree(child)
 
 
 def last_lines(output: bytes, count: int = 20) -> str:

@@ -11,6 +11,7 @@ from apcstan.errors import ToolchainError
 from apcstan.inference import cache
 from apcstan.inference.processes import run_command
 from apcstan.inference.progress import say
+from apcstan.inference.scratch import scratch
 
 WINDOWS = sys.platform == "win32"
 EXE = ".exe" if WINDOWS else ""
@@ -140,16 +141,13 @@ def _install(progress: bool) -> CmdStan:
         # A conda environment holds its own path and can't be renamed, so a marker says that it is whole.
         (prefix / "complete").unlink(missing_ok=True)
         shutil.rmtree(prefix, ignore_errors=True)
-        downloads = prefix / "downloads"
-        try:
+        with scratch(prefix.parent) as downloads:
             run_command(
                 # -P keeps the script's neighbours from hiding modules of the same name.
                 [sys.executable, "-P", str(INSTALLER), CONDA_SPEC, str(prefix), str(downloads)],
                 f"Could not install CmdStan from conda-forge. Check the network, or set CMDSTAN to a "
                 f"CmdStan of version {OLDEST} or later.",
             )
-        finally:
-            shutil.rmtree(downloads, ignore_errors=True)
         installed = _inspect(prefix / _CONDA_CMDSTAN, managed=True)
         (prefix / "complete").touch()
         return installed

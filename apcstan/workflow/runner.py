@@ -1,15 +1,15 @@
 """The one runner behind imputed sets, sensitivity sweeps and audits."""
 
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 from apcstan.errors import ApcError
-from apcstan.inference.processes import kill_children_using
 from apcstan.inference.progress import progress_bar
+from apcstan.inference.scratch import stop_work_of
 from apcstan.workflow.threads import one_thread
 
 T = TypeVar("T")
@@ -36,9 +36,9 @@ def as_finished(label: str, tasks: Sequence[Task[T]], pool: Pool) -> Iterator[tu
     """Each task's place and result, as it ends."""
     at_once = max(1, min(len(tasks), pool.cores // pool.width))
     if pool.executor is not None:
-        results = _pooled(tasks, pool.executor, 1, owned=False)
+        results = _submitted(tasks, pool.executor, 1)
     elif at_once > 1:
-        results = _pooled(tasks, ThreadPoolExecutor(at_once), pool.cores // at_once, owned=True)
+        results = _in_threads(tasks, at_once, pool.cores // at_once)
     else:
         results = ((place, task(pool.cores)) for place, task in enumerate(tasks))
     with one_thread(), progress_bar(label, max(len(tasks), 1), pool.progress) as update, closing(results):
@@ -52,20 +52,31 @@ def run_all(label: str, tasks: Sequence[Task[T]], pool: Pool) -> list[T]:
     return [results[place] for place in range(len(tasks))]
 
 
-def _pooled(
-    tasks: Sequence[Task[T]], pool: Executor, cores: int, owned: bool
+def _submitted(
+    tasks: Sequence[Task[T]], executor: Executor, cores: int
 ) -> Generator[tuple[int, T], None, None]:
-    futures = {pool.submit(_single_threaded, task, cores): place for place, task in enumerate(tasks)}
+    futures = {executor.submit(_single_threaded, task, cores): place for place, task in enumerate(tasks)}
     try:
         for future in as_completed(futures):
             yield futures[future], future.result()
     finally:
-        running = [future for future in futures if not future.cancel()]
-        # An interrupt reaches only this thread, so end the chains that our other threads wait on.
-        while owned and wait(running, timeout=0.05).not_done:
-            kill_children_using(Path("apcstan-"))
-        if owned:
-            pool.shutdown()
+        for future in futures:
+            future.cancel()
+
+
+def _in_threads(tasks: Sequence[Task[T]], at_once: int, cores: int) -> Generator[tuple[int, T], None, None]:
+    threads: dict[int, threading.Thread] = {}
+    executor = ThreadPoolExecutor(
+        at_once, initializer=lambda: threads.update({threading.get_ident(): threading.current_thread()})
+    )
+    try:
+        yield from _submitted(tasks, executor, cores)
+    finally:
+        executor.shutdown(wait=False)
+        # An interrupt reaches only this thread, so end the compilers and chains that the others wait on.
+        while busy := [thread for thread in threads.copy().values() if thread.is_alive()]:
+            stop_work_of(threads)
+            busy[0].join(0.05)
 
 
 def _single_threaded(task: Task[T], cores: int) -> T:
