@@ -44,3 +44,20 @@ def test_it_says_when_to_sample_instead(survey):
     sparse = survey[:150].assign(cell=np.arange(150) // 2)
     with pytest.warns(apc.UnhealthyFitWarning, match="sample instead"):
         assert not apc.Model("y ~ C(cell)", "probit").fit(sparse, seed=1, method="laplace").diagnostics.ok
+
+
+def test_a_light_tail_does_not_excuse_unequal_weights(dataset):
+    model = apc.Model(
+        "cases ~ 1", "negative_binomial", exposure="person_years", **SMOOTH | {"period": apc.rw2("period")}
+    )
+    table = dataset("italian_bladder_cancer.csv")
+    exact = model.fit(table, seed=1, engine="stanli", progress=False)
+    with pytest.warns(apc.UnhealthyFitWarning, match="effective share"):
+        quick = [model.fit(table, seed=seed, method="laplace") for seed in range(5)]
+        assert min(largest_gap(one, exact) for one in quick) > 0.5
+    assert not any(one.diagnostics.ok for one in quick)
+
+
+def test_an_almost_exact_approximation_always_passes():
+    model, table = LOGITS.replace(family="gaussian", **SMOOTH), answers(6, 5, 4, 0)
+    assert all(model.fit(table, seed=seed, method="laplace").diagnostics.ok for seed in range(20))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,22 @@ def test_200_problems_are_healthy():
         print(f"{description}: {found}", flush=True)
     print(dict(counts))
     assert counts["unhealthy"] <= 0.01 * (200 - counts["refused"])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::apcstan.UnhealthyFitWarning")
+def test_approximate_draws_that_pass_their_check_are_close():
+    gaps = {True: [], False: []}
+    for seed in range(400, 520):
+        model, data, _ = problem(seed, most_rows=1500)
+        with suppress(apc.ApcError):  # separation under flat priors
+            exact = model.fit(data, seed=1, engine="stanli", progress=False).summary()
+            quick = model.fit(data, seed=1, method="laplace")
+            gaps[quick.diagnostics.ok].append(
+                ((quick.summary()["mean"] - exact["mean"]).abs() / exact["sd"]).max()
+            )
+    print({passed: (len(x), np.quantile(x, [0.5, 0.9, 1]).round(2)) for passed, x in gaps.items()})
+    assert np.quantile(gaps[True], 0.95) < 0.25
 
 
 @pytest.mark.slow

@@ -75,7 +75,9 @@ class Fit(Result):
     def diagnostics(self) -> Diagnostics:
         """Sampler health: `ok`, `divergences`, `max_rhat` and `min_ess`."""
         if self.is_approximate:
-            return Diagnostics(0, np.nan, np.nan, pareto_k=float(self.posterior.statistics["pareto_k"].max()))
+            found = self.posterior.statistics
+            share = float(found["effective_share"].min()) if "effective_share" in found else None
+            return Diagnostics(0, np.nan, np.nan, (), float(found["pareto_k"].max()), share)
         rhat, bulk, tail = self._convergence[:, self._moving]
         divergences = int(self.posterior.statistics["divergent__"].sum())
         least = float(np.min([bulk, tail])) if self._moving.any() else 0.0

@@ -18,7 +18,7 @@ from apcstan.inference.progress import say
 from apcstan.inference.stan_data import stan_data
 from apcstan.results import arviz
 from apcstan.results.context import Context, fitted_frames
-from apcstan.results.diagnostics import LEAST_ESS, Diagnostics
+from apcstan.results.diagnostics import HIGH_PARETO_K, LEAST_ESS, Diagnostics
 from apcstan.results.fit import Provenance
 from apcstan.results.posterior import Posterior
 from apcstan.spec.values import one_of, whole
@@ -130,10 +130,18 @@ def _sample_set(design: Design, context: Context, settings: Settings, cores: int
 
 def _approximate_set(design: Design, context: Context, settings: Settings, cores: int) -> Fit:
     shape = settings.chains, settings.draws
-    found = approximate_draws(design, np.random.default_rng(settings.seed), settings.chains * settings.draws)
+    found = approximate_draws(
+        design, np.random.default_rng(settings.seed), settings.chains * settings.draws, cores
+    )
     named = {"theta": found.theta, "sd": found.sds, design.family.scale_name or "": found.scale}
     variables = {name: x.reshape(*shape, x.shape[1]) for name, x in named.items() if x is not None}
-    chains = Chains(variables, {"pareto_k": np.full(shape, arviz.pareto_k(found.log_weights))}, {})
+    for effort in (1, 4):  # k is noisy, so a high one gets a closer look
+        log_weights = found.log_weights(effort)
+        if (pareto_k := arviz.pareto_k(log_weights)) < HIGH_PARETO_K:
+            break
+    weights = np.exp(log_weights - log_weights.max())
+    checks = {"pareto_k": pareto_k, "effective_share": weights.mean() ** 2 / np.mean(weights**2)}
+    chains = Chains(variables, {name: np.full(shape, value) for name, value in checks.items()}, {})
     versions = {"apcstan": metadata.version("apcstan")}
     provenance = Provenance(settings.seed, program.render(design), versions, (), {"method": "laplace"})
     return Fit(context, _posterior(design, chains), provenance, ())
