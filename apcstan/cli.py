@@ -81,7 +81,7 @@ def init(
     output = output or Path("model.toml")
     _claim(force, output, inputs=[data])
     pairs = (text.partition("=")[::2] for text in option or [])
-    reading: dict[str, Any] = {key: int(value) if value.isdigit() else value for key, value in pairs}
+    reading: dict[str, Any] = {key: int(value) if value.isdecimal() else value for key, value in pairs}
     frame = matching_case(call(apc.read, reading, "--option", data), [outcome] if outcome else [])
     if "exposures" in reading:
         reading["exposures"] = _relative(Path(reading["exposures"]), output)

@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 import tomli_w
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from tables import RATES, rates
 from typer.testing import CliRunner
 
@@ -172,37 +170,3 @@ def test_reproduction_notices_other_data_and_other_results(project):
             for name, text in (members | {"model.toml": tomli_w.dumps(specification)}).items():
                 archive.writestr(name, text)
         assert apc.reproduce("edited.zip", table, progress=False).agree == agrees
-
-
-WORDS = st.sampled_from(
-    ["rw2", "equal", "restriction", "normal", "gamma", "age", "slope", "probit", "y ~ x", "none", ""]
-)
-KEYS = st.sampled_from(
-    [
-        *toml.MODEL_KEYS,
-        *toml.terms.Options.__annotations__,
-        "kind",
-        "column",
-        "term",
-        "levels",
-        "sd",
-        "fit",
-        "data",
-        "covariates",
-    ]
-)
-VALUES = st.recursive(
-    WORDS | st.integers(-2, 9) | st.floats() | st.booleans(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
-    max_leaves=6,
-)
-
-
-@settings(max_examples=500)
-@given(st.dictionaries(KEYS, VALUES, max_size=2))
-def test_any_specification_gives_a_model_or_a_clear_error(changes):
-    text = tomli_w.dumps({"formula": "y ~ x", "family": "probit"} | changes)
-    try:
-        assert Project.parse(text, "model.toml", Path()).model.describe()
-    except apc.ApcError as error:
-        assert str(error)

@@ -12,7 +12,7 @@ import pandas as pd
 from apcstan.data.columns import is_categorical, refuse_rows
 
 _NUMBER = r"(\d{1,9}(?:\.\d{1,20})?)"
-_FILLER = re.compile(r"\b(?:aged?|ages|years?|yrs?|old|born)\b|\s")
+_FILLER = re.compile(r"\b(?:aged?|ages|years?|yrs?|old|born)\b")
 _SINGLE = re.compile(r"([-+]?\d{1,15}(?:\.\d{0,20})?)")
 _RANGE = re.compile(rf"{_NUMBER}(?:[-‐‑‒–—−_]{{1,2}}|to){_NUMBER}|[\[(]{_NUMBER},{_NUMBER}[\])]")
 _AND_ABOVE = re.compile(
@@ -32,7 +32,10 @@ class Group:
 def parse(label: Any) -> Group | None:
     if isinstance(label, pd.Interval):
         return Group(float(label.left), float(label.right))
-    text = _FILLER.sub("", str(label)[:100].casefold())
+    words = _FILLER.sub(" ", str(label)[:100].casefold())
+    if re.search(r"\d\s+\d", words):  # "25 29" is not 2529
+        return None
+    text = "".join(words.split())
     if _SINGLE.fullmatch(text):
         return Group(float(text), float(text))
     if match := _RANGE.fullmatch(text):
@@ -51,7 +54,7 @@ def lower_bounds(column: pd.Series, axis: str) -> np.ndarray:
     """A time column as numbers, with each group at its lower bound."""
     if not is_categorical(column):
         return column.to_numpy(float)
-    codes, labels = pd.factorize(column)
+    codes, labels = pd.factorize(column, use_na_sentinel=False)
     parsed = [parse(label) for label in labels]
     unread = np.array([group is None for group in parsed])[codes]
     remedy = "Write groups like '25-29', '85+' or '1955-1959', and drop totals."

@@ -47,9 +47,11 @@ def from_wide(layout: str, **tables: pd.DataFrame) -> pd.DataFrame:
 def _stacked(name: str, table: pd.DataFrame, down: str, across: str) -> pd.Series:
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise ApcError(f"{name!r} must be a DataFrame with {down} down and {across} across.")
-    table = table.dropna(how="all") if parse(table.columns[0]) is None else table
-    if parse(table.columns[0]) is None:
-        table = table.set_index(table.columns[0])
+    if parse(table.columns[0]) is None:  # it holds the row labels
+        table = table.dropna(how="all")
+        table = table.iloc[:, 1:].set_axis(table.iloc[:, 0].to_numpy())
+        if table.empty:
+            raise ApcError(f"{name!r} has labels but no values.")
     bounds = []
     for axis, labels in ((down, table.index), (across, table.columns)):
         column = pd.Series(pd.Categorical(labels.astype(str)), name=f"{axis} labels of {name}")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from apcstan.errors import ApcError
-from apcstan.spec.values import finite, one_of, positive
+from apcstan.spec.values import finite, moderate, one_of, positive
 
 SD_PRIOR_KINDS = ("exponential", "half_normal", "half_t", "uniform", "gamma")
 
@@ -22,7 +22,7 @@ class SdPrior:
         one_of("prior", self.kind, SD_PRIOR_KINDS)
         for value in (self.scale, self.shape):
             if value is not None:
-                positive(f"Each argument of the {self.kind} prior", value)
+                moderate(f"Each argument of the {self.kind} prior", value)
 
     def __str__(self) -> str:
         return f"{self.kind}({', '.join(f'{x:g}' for x in (self.shape, self.scale) if x is not None)})"
@@ -38,7 +38,7 @@ class CoefficientPrior:
     def __post_init__(self) -> None:
         finite("A normal prior's mean", self.mean)
         if self.sd not in (None, math.inf):
-            positive("A normal prior's sd", self.sd)
+            moderate("A normal prior's sd", self.sd)
 
     def __str__(self) -> str:
         if self.sd is None:

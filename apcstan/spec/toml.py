@@ -78,7 +78,10 @@ def made(makers: Makers, value: Any, where: str) -> Any:
     kind = table.pop("kind")
     if not isinstance(kind, str) or kind not in makers:
         raise ApcError(f"Unknown kind {kind!r} in {where}. {suggestion(kind, makers)}")
-    return call(makers[kind], table, where)
+    try:
+        return call(makers[kind], table, where)
+    except (TypeError, IndexError, KeyError) as error:
+        raise ApcError(f"A value in {where} has the wrong type: {error}.") from error
 
 
 def many(value: Any) -> list[Any]:
@@ -113,10 +116,7 @@ def model_arguments(table: Mapping[str, Any], where: str) -> dict[str, Any]:
         "identify": lambda value: [made(ASSUMPTIONS, item, "identify") for item in many(value)],
         "priors": priors_from,
     }
-    try:
-        return {key: readers[key](value) if key in readers else value for key, value in table.items()}
-    except (TypeError, IndexError, KeyError) as error:
-        raise ApcError(f"A value in {where} has the wrong type: {error}.") from error
+    return {key: readers[key](value) if key in readers else value for key, value in table.items()}
 
 
 def as_table(value: Any) -> Any:

@@ -20,6 +20,13 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def moderate(name: str, value: Any) -> float:
+    """Above zero, and moderate enough to be squared and inverted."""
+    if not 1e-50 <= positive(name, value) <= 1e50:
+        raise ApcError(f"{name} must lie between 1e-50 and 1e50, not {value!r}.")
+    return float(value)
+
+
 def probability(name: str, value: Any) -> float:
     if not 0 < finite(name, value) < 1:
         raise ApcError(f"{name} must lie between 0 and 1, such as 0.9, not {value!r}.")
