@@ -12,7 +12,7 @@ import typer
 
 import apcstan as apc
 from apcstan.errors import ApcError, ToolchainError, UnhealthyFitWarning
-from apcstan.files import atomic
+from apcstan.files import atomic, claim
 
 DISAGREES, MISTAKE, UNHEALTHY, TOOLCHAIN = 1, 2, 3, 4
 
@@ -79,7 +79,7 @@ def init(
     from apcstan.workflow.project import matching_case
 
     output = output or Path("model.toml")
-    _claim(force, output, inputs=[data])
+    claim(force, output, inputs=[data])
     pairs = (text.partition("=")[::2] for text in option or [])
     reading: dict[str, Any] = {key: int(value) if value.isdecimal() else value for key, value in pairs}
     frame = matching_case(call(apc.read, reading, "--option", data), [outcome] if outcome else [])
@@ -113,7 +113,7 @@ def fit(
 ) -> None:
     """Sample the posterior, print it, and save it (by default beside the specification, as .nc)."""
     project, output = _project(spec), output or spec.with_suffix(".nc")
-    _claim(force, output, report, bundle, table=table, inputs=[spec, *project.files])
+    claim(force, output, report, bundle, table=table, inputs=[spec, *project.files])
     result = project.model.fit(
         project.data(), missing=project.missing, progress=not quiet, **project.sections["fit"]
     )
@@ -137,7 +137,7 @@ def mle(
 ) -> None:
     """Fit by maximum likelihood, which needs no CmdStan."""
     project = _project(spec)
-    _claim(force, output, report, bundle, table=table, inputs=[spec, *project.files])
+    claim(force, output, report, bundle, table=table, inputs=[spec, *project.files])
     if not submodels:
         result = project.model.mle(project.data(), method=method, quasi=quasi, missing=project.missing)
         _deliver(result, project, output, keep_rows, table, report, bundle)
@@ -155,7 +155,7 @@ def compare(
     force: Force = False,
 ) -> None:
     """Rank saved fits by leave-one-out and DIC, or by AIC."""
-    _claim(force, table=table, inputs=[*fits, data])
+    claim(force, table=table, inputs=[*fits, data])
     names = [path.stem for path in fits] if len({path.stem for path in fits}) == len(fits) else map(str, fits)
     _show(apc.compare({name: _load(path, data) for name, path in zip(names, fits, strict=True)}), table)
 
@@ -164,7 +164,7 @@ def compare(
 def sensitivity(spec: Spec, table: TableFile = None, force: Force = False, quiet: Quiet = False) -> None:
     """Refit under other priors and assumptions. After an interrupt, the same command resumes."""
     project = _project(spec)
-    _claim(force, table=table, inputs=[spec, *project.files])
+    claim(force, table=table, inputs=[spec, *project.files])
     settings = {key: value for key, value in project.sections["fit"].items() if key != "cores"}
     result = apc.sensitivity(
         project.model,
@@ -197,7 +197,7 @@ def forecast(
     """Continue a saved fit into future periods."""
     from apcstan.workflow.project import matching_case
 
-    _claim(force, table=table, inputs=[saved, future])
+    claim(force, table=table, inputs=[saved, future])
     if bool(period) == bool(future):
         raise ApcError("Give either --period or --future.")
     result = apc.load(saved)
@@ -213,7 +213,7 @@ def forecast(
 def report(saved: Saved, data: Rows = None, output: Output = None, force: Force = False) -> None:
     """Write a saved fit's HTML report."""
     output = output or saved.with_suffix(".html")
-    _claim(force, output, inputs=[saved, data])
+    claim(force, output, inputs=[saved, data])
     _load(saved, data).report(output)
     typer.echo(f"Wrote {output}")
 
@@ -222,7 +222,7 @@ def report(saved: Saved, data: Rows = None, output: Output = None, force: Force 
 def stan(spec: Spec, force: Force = False) -> None:
     """Write the Stan program and its data beside the specification. The data hold respondents' values."""
     project, files = _project(spec), [spec.with_suffix(".stan"), spec.with_suffix(".json")]
-    _claim(force, *files, inputs=project.files)
+    claim(force, *files, inputs=project.files)
     model, rows = project.model, project.data()
     texts = (
         model.stan_code(rows, missing=project.missing),
@@ -270,21 +270,6 @@ def _load(saved: Path, data: Path | None) -> Any:
 
 def _relative(path: Path, specification: Path) -> str:
     return Path(os.path.relpath(path.resolve(), specification.resolve().parent)).as_posix()
-
-
-def _claim(force: bool, *outputs: Path | None, table: Path | None = None, inputs: list[Any]) -> None:
-    """Refuse outputs that can't or mustn't be written, before any long work."""
-    if table and table.suffix.lower() not in (".csv", ".xlsx", ".tex", ".md"):
-        raise ApcError(f"Can't write a table as {table.name}. End its name in .csv, .xlsx, .tex or .md.")
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, [*outputs, table]):
-        if path.resolve() in taken:
-            raise ApcError(f"{path} is already an input or output of this command. Choose another name.")
-        taken.add(path.resolve())
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise ApcError(f"Can't write {path}: it is a folder, or its folder does not exist.")
-        if path.exists() and not force:
-            raise ApcError(f"{path} exists. Choose another name, or pass --force to replace it.")
 
 
 def _show(frame: Any, table: Path | None) -> None:

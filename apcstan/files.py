@@ -1,6 +1,6 @@
-"""Writing a file so that a failure or an interrupt leaves what was there."""
+"""Writing files so that no mistake, failure or interrupt costs what was there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,3 +20,20 @@ def atomic(target: str | Path) -> Iterator[Path]:
         raise ApcError(
             f"Could not write {target}: {error.strerror or error}. Any earlier file there is unchanged."
         ) from error
+
+
+def claim(
+    force: bool, *outputs: Path | None, table: Path | None = None, inputs: Sequence[Path | None]
+) -> None:
+    """Refuse a command's outputs that can't or mustn't be written, before any long work."""
+    if table and table.suffix.lower() not in (".csv", ".xlsx", ".tex", ".md"):
+        raise ApcError(f"Can't write a table as {table.name}. End its name in .csv, .xlsx, .tex or .md.")
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, [*outputs, table]):
+        if path.resolve() in taken:
+            raise ApcError(f"{path} is already an input or output of this command. Choose another name.")
+        taken.add(path.resolve())
+        if path.is_dir() or not path.resolve().parent.is_dir():
+            raise ApcError(f"Can't write {path}: it is a folder, or its folder does not exist.")
+        if path.exists() and not force:
+            raise ApcError(f"{path} exists. Choose another name, or pass --force to replace it.")

@@ -115,6 +115,8 @@ def test_a_survey_with_gaps_in_other_letter_case(tmp_path, monkeypatch, survey):
     edit(Path("model.toml"), 'missing = "raise"', 'missing = "impute"')
     assert "5 imputed sets" in run("mle model.toml --bundle b.zip")
     assert "The results agree" in run("reproduce b.zip survey.csv")
+    monkeypatch.setattr("apcstan.data.impute.CHAINS", 3)  # draws other sets, as another machine may
+    assert "imputed sets are not the bundle's" in run("reproduce b.zip survey.csv", code=1)
 
 
 @pytest.mark.parametrize(

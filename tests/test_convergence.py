@@ -1,11 +1,12 @@
-"""R-hat and effective sample sizes, against ArviZ and a closed form."""
+"""R-hat, effective sample sizes and intervals, against ArviZ and a closed form."""
 
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from apcstan.results.convergence import convergence
+from apcstan.convergence import convergence
+from apcstan.results.distribution import Interval, summarise_draws
 
 
 def autoregression(correlation, shape):
@@ -36,3 +37,13 @@ def test_a_lone_chain_that_drifts_and_chains_that_are_stuck_fail():
     rhat, bulk, _ = convergence(np.repeat(np.arange(4.0), 400).reshape(4, 400, 1))[:, 0]
     assert rhat > 2
     assert bulk < 10
+
+
+@pytest.mark.parametrize("count", [11, 400, 4000])
+def test_intervals_equal_those_of_arviz_and_numpy(count):
+    draws = np.exp(autoregression(0, (count, 6)))
+    shortest, tails = (
+        summarise_draws(draws, Interval(0.87, kind))[["lower", "upper"]] for kind in ("hdi", "equal-tailed")
+    )
+    np.testing.assert_allclose(shortest, array_stats.hdi(draws.T, 0.87, axis=-1))
+    np.testing.assert_allclose(tails, np.quantile(draws, [0.065, 0.935], axis=0).T)

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from apcstan.convergence import bulk_rhat
 from apcstan.data.impute import impute
-from apcstan.data.impute_convergence import split_rhat
 from apcstan.data.impute_gibbs import Answers, Chain, ImputationPriors
 from apcstan.errors import ApcError, UnhealthyFitWarning
 
@@ -260,7 +260,7 @@ def test_rhat_sees_chains_that_differ_or_drift():
     draws = np.random.default_rng(1).normal(size=(2, 400, 3))
     draws[0, :, 1] += 2
     draws[:, :, 2] += np.linspace(0, 4, 400)
-    mixed, apart, drifting = split_rhat(draws)
+    mixed, apart, drifting = bulk_rhat(draws)
     assert mixed < 1.02 and min(apart, drifting) > 1.2
 
 

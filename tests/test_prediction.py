@@ -11,6 +11,7 @@ from tables import LOGITS, RATES, answers, grid, rates
 from textbook import generalised_variance, walk_precision
 
 import apcstan as apc
+from apcstan.families import FAMILIES
 
 QUIET = {"engine": "stanli", "progress": False, "seed": 1}
 SMOOTH = RATES.replace(age=apc.rw2("age"), period=apc.rw2("period"), cohort=apc.rw2())
@@ -222,3 +223,25 @@ def test_an_ordered_link_is_on_the_scale_of_the_reported_cutpoints(survey):
     cutpoint = fit.summary().query("term == 'cutpoint'")["mean"].iloc[0]
     latent = fit.predict(data[:5], "link")["mean"]
     assert special.ndtr(cutpoint - latent).to_numpy() == pytest.approx(fit.fitted()[0][:5].to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("family", "scale"), [("negative_binomial", 0.5), ("poisson", None), ("gaussian", 2.0)]
+)
+def test_copies_of_a_row_add_up_as_separate_rows_do(family, scale):
+    rng, eta, size, own = (
+        np.random.default_rng(0),
+        np.ones((1, 40_000)),
+        np.full(40_000, 3.0),
+        FAMILIES[family],
+    )
+    separate = sum(own.draw(rng, eta, size, scale) for _ in range(6))
+    together = own.draw_copies(rng, eta, size, np.full(40_000, 6), scale)
+    assert (together.mean(), together.std()) == pytest.approx((separate.mean(), separate.std()), rel=0.02)
+
+
+def test_a_backtest_takes_the_counts_of_a_census():
+    table = answers(6, 6, 2, 0).assign(count=lambda d: d["count"] * 10**6)
+    model = apc.Model("answer ~ 1", "logit", age=apc.rw2("age"), period=apc.rw1("period"), counts="count")
+    scores = apc.backtest(model, table, holdout=2, seed=1, method="laplace")
+    assert 0 < scores.error["all"] < 1

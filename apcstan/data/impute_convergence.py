@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
-from scipy.special import ndtri
 
+from apcstan.convergence import bulk_rhat
 from apcstan.data.impute_gibbs import Chain, Draw
 
 MOST_RHAT = 1.05
@@ -45,16 +45,6 @@ class Convergence:
         )
 
 
-def split_rhat(draws: np.ndarray) -> np.ndarray:
-    """The rank-normalised split R-hat of each quantity in an array of chains by draws by quantities."""
-    half = draws.shape[1] // 2
-    pooled = draws[:, : 2 * half].reshape(-1, draws.shape[2])
-    ranks = pooled.argsort(axis=0).argsort(axis=0)
-    scores = ndtri((ranks + 0.5) / len(pooled)).reshape(-1, half, draws.shape[2])
-    within, between = scores.var(axis=1, ddof=1).mean(axis=0), scores.mean(axis=1).var(axis=0, ddof=1)
-    return np.sqrt((half - 1) / half + between / within)
-
-
 def converged_draws(
     chains: Sequence[Chain], count: int, max_iterations: int, names: Sequence[Hashable]
 ) -> tuple[list[Draw], Convergence]:
@@ -68,7 +58,7 @@ def converged_draws(
         runs = [[chain.advance(thin) for _ in range(length // thin)] for chain in chains]
         done += length // thin * thin
         rhats = [
-            split_rhat(np.array([[np.append(d.means[:, q], d.precision[q]) for d in run] for run in runs]))
+            bulk_rhat(np.array([[np.append(d.means[:, q], d.precision[q]) for d in run] for run in runs]))
             for q in range(len(names))
         ]
         convergence = Convergence(float(np.max(rhats)), done, names[np.max(rhats, axis=1).argmax()])

@@ -4,13 +4,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from apcstan.data import sources
 from apcstan.data.read_cells import WORKBOOKS, cells_of
 from apcstan.data.read_files import UNPACKERS, opening
+from apcstan.data.read_hmd import hmd_table, is_hmd
 from apcstan.data.read_labelled import read_parquet, read_r, read_stata_or_spss
 from apcstan.data.read_layout import table_of
+from apcstan.data.read_nci import is_nci, nci_table
 from apcstan.data.read_options import Listed, Options
 from apcstan.data.read_values import typed
+from apcstan.data.read_wonder import is_wonder, wonder_table
 from apcstan.errors import ApcError
 
 _TEXT_FILES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".psv", "")
@@ -70,12 +72,12 @@ def read(
         )
 
         cells = cells_of(file, options)
-        if sources.is_hmd(cells) or exposures or sex:
-            frame = sources.hmd_table(cells, options, exposures, sex)
-        elif sources.is_wonder(cells):
-            frame = sources.wonder_table(cells, options)
-        elif header is None and sources.is_nci(cells):
-            frame = sources.nci_table(cells, options)
+        if is_hmd(cells) or exposures or sex:
+            frame = hmd_table(cells, options, exposures, sex)
+        elif is_wonder(cells):
+            frame = wonder_table(cells, options)
+        elif header is None and is_nci(cells):
+            frame = nci_table(cells, options)
         else:
             return typed(*table_of(cells, options), options, cells.separator)
         return frame[options.chosen(list(frame))]

@@ -37,6 +37,10 @@ class Identification:
         moved = [moves(space, rows) for space in (self.unsettled, self.unassumed, self.free)]
         return np.select(moved, ["nothing", "prior", "assumption"], "data")
 
+    def weakest(self, rows: np.ndarray) -> str:
+        """What a result that needs all of these functions rests on."""
+        return str(max(self.rests_on(rows), key=["data", "assumption", "prior", "nothing"].index))
+
 
 @dataclass(frozen=True)
 class Examination:

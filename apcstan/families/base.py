@@ -76,6 +76,7 @@ class Family(ABC):
     options: tuple[str, ...] = ()  # which of trials, exposure, categories and shared it takes
     scale_name: str | None = None  # a positive parameter beside the predictors, such as sigma
     can_separate = True  # whether estimates can run off to infinity
+    has_rates = False  # whether its predictors are log rates
     has_cutpoints = False  # whether its logits differ only by their intercepts
     has_far_tail = False  # whether its Stan code wants a bound on the predictors, to choose a kernel
 
@@ -128,6 +129,12 @@ class Family(ABC):
     @abstractmethod
     def stan_rows(self, outcome: Outcome, eta: np.ndarray) -> StanRows:
         """`eta` is near the posterior mode, for a family that is faster with its rows in order."""
+
+    def draw_copies(
+        self, rng: np.random.Generator, eta: np.ndarray, size: np.ndarray, copies: np.ndarray, scale: Any
+    ) -> np.ndarray:
+        """As `draw`, summed over independent copies of each row."""
+        return self.draw(rng, eta, size * copies, scale)
 
     def logits(self, outcome: Outcome) -> tuple[Any, ...]:
         """A label for each linear predictor."""

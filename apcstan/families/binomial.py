@@ -114,7 +114,7 @@ class Binomial(BinaryLogits):
         return values + outcome["constant"]
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
-        return np.exp(self.latent.log_cdf(eta))
+        return self.latent.cdf(eta)
 
     def compared(self, counts: np.ndarray) -> np.ndarray:
         return counts[::-1, None]

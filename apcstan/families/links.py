@@ -12,6 +12,7 @@ Function = Callable[[np.ndarray], np.ndarray]
 @dataclass(frozen=True)
 class Link:
     name: str
+    cdf: Function
     log_cdf: Function
     log_pdf: Function
     log_pdf_slope: Function
@@ -20,6 +21,7 @@ class Link:
 
 PROBIT = Link(
     "probit",
+    cdf=special.ndtr,
     log_cdf=special.log_ndtr,
     log_pdf=lambda x: -0.5 * (x**2 + np.log(2 * np.pi)),
     log_pdf_slope=np.negative,
@@ -27,6 +29,7 @@ PROBIT = Link(
 )
 LOGIT = Link(
     "logit",
+    cdf=special.expit,
     log_cdf=special.log_expit,
     log_pdf=lambda x: special.log_expit(x) + special.log_expit(-x),
     log_pdf_slope=lambda x: -np.tanh(x / 2),

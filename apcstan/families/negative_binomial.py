@@ -31,6 +31,11 @@ class NegativeBinomial(Poisson):
     def draw(self, rng: np.random.Generator, eta: np.ndarray, size: np.ndarray, scale: Any) -> np.ndarray:
         return super().draw(rng, eta, size * rng.gamma(scale**-2.0, scale**2, eta.shape), scale)
 
+    def draw_copies(
+        self, rng: np.random.Generator, eta: np.ndarray, size: np.ndarray, copies: np.ndarray, scale: Any
+    ) -> np.ndarray:
+        return self.draw(rng, eta, size * copies, scale / np.sqrt(copies))
+
     def noise_floor(self, outcome: Outcome) -> float:
         return float((np.median(outcome["y"]) + 0.5) ** -0.5)
 

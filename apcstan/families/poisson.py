@@ -16,6 +16,7 @@ class Poisson(Family):
     name = template = "poisson"
     link = "log rate"
     options = ("exposure",)
+    has_rates = True
 
     def read(self, spec: Specification, sample: Sample) -> Outcome:
         column = sample.outcome

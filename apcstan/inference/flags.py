@@ -36,6 +36,8 @@ _QUICK_GCC = ["-fvect-cost-model=dynamic", "-fno-plt", "-flto=auto"]
 def tuned(cmdstan: CmdStan) -> Flags:
     cxx = list(_FAST)
     if platform.machine().lower() in ("x86_64", "amd64"):
+        if cmdstan.managed and platform.system() == "Darwin":  # whose assembler has no unaligned moves
+            return Flags(stanc="--O1", cxx=" ".join(flag for flag in cxx if flag != "-march=native"))
         if cmdstan.managed:
             cxx += _LIKE_PREBUILT_MAIN
         if cmdstan.managed or WINDOWS:

@@ -63,7 +63,7 @@ class Grid:
         """Age by period. Without a `width`, sparse cells widen until they hold enough people or events."""
         if width is not None:
             return cls(Groups.of(sample, "age", width), Groups.of(sample, "period", width))
-        rates, own = has_rates(family), [Groups.of(sample, name) for name in ("age", "period")]
+        rates, own = family.has_rates, [Groups.of(sample, name) for name in ("age", "period")]
         held = (family.totals(outcome)[0] if rates else family.size(outcome)) * sample.frequency / sample.sets
         for tried in _round_widths(sample):
             grid = cls(
@@ -90,10 +90,6 @@ class Grid:
         """The observed rate, mean or share of each category, shaped (category, row, column)."""
         mass = sample.frequency * sample.weight
         return self.ratio(family.totals(outcome) * mass, family.size(outcome) * mass)
-
-
-def has_rates(family: Family) -> bool:
-    return family.link == "log rate"
 
 
 def merging_notes(*times: Groups) -> list[str]:

@@ -16,14 +16,10 @@ from apcstan.report.heat_map import heat_maps
 from apcstan.report.marks import dots
 from apcstan.report.panels import Panel
 from apcstan.report.residuals import pearson_residuals
-from apcstan.report.sensitivity_plot import plot_sensitivity
 from apcstan.results.estimates import VALUES
 from apcstan.results.result import Result
 from apcstan.results.table import Table
-from apcstan.spec.terms import AXES
 from apcstan.spec.values import positive
-
-__all__ = ["plot_check", "plot_comparison", "plot_residuals", "plot_sensitivity"]
 
 LOG_SCALE_RATIO = 1000  # rates over a lifetime, or under a prior, span more than a linear scale shows
 RESIDUAL_LIMIT = 4.0  # the same in every plot, so that a good fit looks pale and models compare
@@ -80,7 +76,7 @@ def plot_check(
             table[["observed", "median", *VALUES]] *= per
     elif isinstance(fit, Table) and "observed" in fit:
         table, name, y = fit, "category", "mean outcome"
-        by = next((axis for axis in AXES if f"each {axis}:" in " ".join(table.notes)), by)
+        by = table.attrs.get("by", by)
     else:
         raise ApcError("plot_check takes a fit, or a table from fit.check or model.prior_check.")
     parts = panels.split(

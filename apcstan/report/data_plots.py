@@ -14,7 +14,7 @@ from apcstan.data.sample import Data, Sample, prepare
 from apcstan.families import FAMILIES
 from apcstan.families.base import Family, Outcome
 from apcstan.report import style, wording
-from apcstan.report.cells import Grid, Groups, has_rates, merging_notes
+from apcstan.report.cells import Grid, Groups, merging_notes
 from apcstan.report.heat_map import heat_maps
 from apcstan.spec.model import Specification
 from apcstan.spec.terms import AXES
@@ -48,7 +48,7 @@ def plot_lexis(
     means, notes, bar = seen.means(grid), seen.notes(), {}
     titles = wording.category_titles(seen.name, seen.outcome.categories, len(means), category)
     means, colours, norm = means[list(titles)], colormaps["viridis"], Normalize()
-    if has_rates(seen.family) and (means > 0).any():
+    if seen.family.has_rates and (means > 0).any():
         norm = LogNorm(means[means > 0].min(), np.nanmax(means))
         if (means == 0).any():
             # A log scale has no place for zero, and white already means no data.
@@ -90,7 +90,7 @@ def plot_rates(
     grids = [Grid(groups[lines], groups[x]) for x, lines in CLASSICAL]
     means = [seen.means(grid)[layer] for grid in grids]
     notes = [*seen.notes(), *merging_notes(*groups.values())]
-    logged = has_rates(seen.family) and bool((means[0] > 0).any())
+    logged = seen.family.has_rates and bool((means[0] > 0).any())
     if logged:
         notes.append("Parallel lines suggest that a panel's two times are enough.")
         notes += ["Cells with no events leave gaps."] * any((own == 0).any() for own in means)

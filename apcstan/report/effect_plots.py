@@ -11,14 +11,10 @@ from matplotlib.figure import Figure
 
 from apcstan.errors import ApcError
 from apcstan.report import marks, panels, style, wording
-from apcstan.report.cells import has_rates
-from apcstan.report.forecast_plot import plot_forecast
 from apcstan.report.panels import Panel
 from apcstan.results.bounds import Bounds
 from apcstan.results.context import Context
 from apcstan.results.result import Result
-
-__all__ = ["plot_drifts", "plot_effects", "plot_forecast"]
 
 MOST_NAMES = 60
 
@@ -58,7 +54,7 @@ def plot_drifts(
 ) -> Axes | Figure:
     """The local drift at each age against the net drift, from `fit.rate_panel`, with a panel for each logit."""
     context, tables = fit.context, fit.rate_panel(prob, allow_prior=allow_prior)
-    unit = "% change" if has_rates(context.family) else wording.scale(context)
+    unit = "% change" if context.family.has_rates else wording.scale(context)
     y = f"{unit} per unit of {context.time_columns.get('period', 'period')}"
     local, net = (
         list(panels.split(panels.chosen(table, category=category), category=partial(logit_title, context)))

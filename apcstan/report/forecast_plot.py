@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from apcstan.data.labels import lower_bounds
 from apcstan.errors import ApcError
 from apcstan.report import panels, style, wording
-from apcstan.report.cells import Grid, Groups, has_rates
+from apcstan.report.cells import Grid, Groups
 from apcstan.report.panels import Panel
 from apcstan.results import observed
 from apcstan.results.result import Result
+from apcstan.results.table import crossed
 from apcstan.spec.values import as_tuple, positive
 
 MOST_AGES = 6
@@ -74,7 +75,7 @@ def plot_forecast(
     )
     y = wording.scale(context) if scale == "link" else y
     drawn = [Panel(own, title, "period", y, zero=False) for title, own in parts]
-    with_dots = not given and bool(fit.frames) and has_rates(context.family) and scale != "link"
+    with_dots = not given and bool(fit.frames) and context.family.has_rates and scale != "link"
     notes = [*table.notes, "The curve is the median, and the dotted line marks the last period of the data."]
     axes = panels.draw(drawn, notes + ["Black dots are observed."] * with_dots, ax, figure)
     for own in axes:
@@ -94,7 +95,7 @@ def _every_cell(fit: Result, future: Any) -> pd.DataFrame:
     past = layout["period"].levels if "period" in layout else ()
     ahead = _numbers(pd.Series(as_tuple(future), name="future"), "period")
     grid = {columns["age"]: layout["age"].levels, columns["period"]: np.union1d(past, ahead)}
-    return pd.MultiIndex.from_product(list(grid.values()), names=list(grid)).to_frame(index=False)
+    return crossed(grid)
 
 
 def _at_ages(rows: pd.DataFrame, column: str, ages: Any) -> pd.DataFrame:

@@ -27,9 +27,8 @@ LIBRARIES = ("apcstan", "numpy", "scipy", "pandas", "matplotlib")
 
 def write(fit: Result, path: str | Path, data: Data | None = None) -> None:
     """`data` gives the rows of a fit that was saved without them. The page holds aggregates alone."""
-    from apcstan.report import (
-        page_figures,
-    )  # not at the top, so that a notebook's display needs no Matplotlib
+    # Not at the top, so that a notebook's display needs no Matplotlib.
+    from apcstan.report import page_figures
 
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise ApcError(

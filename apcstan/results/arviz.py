@@ -1,11 +1,9 @@
-"""Everything that comes from ArviZ. No other module imports it."""
+"""Everything that comes from ArviZ. No other module imports it, and this does so late, as it is slow."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from arviz_base import from_dict
-from arviz_stats.base import array_stats
 
 STAN_TO_ARVIZ = {
     "lp__": "lp",
@@ -18,20 +16,17 @@ STAN_TO_ARVIZ = {
 }
 
 
-def highest_density(draws: np.ndarray, probability: float) -> np.ndarray:
-    """The lower and upper ends for draws shaped (draw, quantity), as two rows."""
-    return array_stats.hdi(np.ascontiguousarray(draws.T), probability, axis=-1).T
-
-
 def smoothed_log_weights(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pareto-smoothed weights for leaving out each row of an array shaped (observation, draw), and each k."""
+    from arviz_stats.base import array_stats
+
     return array_stats.psislw(np.ascontiguousarray(log_likelihood))
 
 
 def pareto_k(log_weights: np.ndarray) -> float:
     if np.ptp(log_weights) < 1e-6:  # the approximation is exact, and the weights have no tail
         return 0.0
-    return float(array_stats.psislw(-np.maximum(log_weights, log_weights.max() - 700))[1])
+    return float(smoothed_log_weights(-np.maximum(log_weights, log_weights.max() - 700))[1])
 
 
 def data_tree(
@@ -40,4 +35,6 @@ def data_tree(
     coords: Mapping[str, Any],
     attrs: Mapping[str, Any],
 ) -> Any:
+    from arviz_base import from_dict
+
     return from_dict(dict(groups), dims=dict(dims), coords=dict(coords), attrs={"posterior": dict(attrs)})

@@ -7,9 +7,10 @@ from scipy import sparse
 from apcstan.design.terms import labels
 from apcstan.results import observed
 from apcstan.results.context import Context
-from apcstan.results.distribution import Interval, summarise_draws, wild_notes, with_median
+from apcstan.results.distribution import Interval, summarise_draws, wild_notes
 from apcstan.results.estimates import leading
 from apcstan.results.predictor import Draws, Predictor
+from apcstan.results.table import Table, crossed, noted
 from apcstan.spec.values import one_of
 
 REPLICATES = 500
@@ -22,8 +23,8 @@ def predictive_check(
     by: str,
     interval: Interval,
     seed: int,
-) -> tuple[pd.DataFrame, str]:
-    """The table, and a note on reading it."""
+    notes: list[str],
+) -> Table:
     family, rng = context.family, np.random.default_rng(seed)
     samples = [observed.read(context, frame) for frame in frames]
     one_of("time to check by", by, samples[0][0].axes)
@@ -47,13 +48,15 @@ def predictive_check(
     actual, replicated = np.array(seen), np.array(simulated)
     index = {"category": context.categories} if actual.shape[1] > len(points) else {}
     index["level"] = labels(points)
-    table = pd.MultiIndex.from_product(list(index.values()), names=list(index)).to_frame(index=False)
+    table = crossed(index)
     table = table.assign(observed=actual.mean(0)).join(
-        with_median(summarise_draws(replicated, Interval(interval.probability, "equal-tailed")), replicated)
+        summarise_draws(replicated, Interval(interval.probability, "equal-tailed"), with_median=True)
     )
     table["p"] = np.mean(replicated > actual, axis=0) + np.mean(replicated == actual, axis=0) / 2
     note = (
         f"The mean outcome at each {by}: observed, and in {len(replicated)} simulated data sets, with "
         f"{interval.percent} equal-tailed intervals. p is the share of those above the observed value."
     )
-    return leading(table), " ".join([note, *wild_notes(table)])
+    result = noted(leading(table), [" ".join([note, *wild_notes(table)]), *notes])
+    result.attrs["by"] = by
+    return result

@@ -99,6 +99,11 @@ class Context:
     def slope_units(self) -> list[str]:
         return explain.about_slopes(self.spec, self.time_columns)
 
+    def covariate_notes(self) -> list[str]:
+        """For results that are levels of the outcome."""
+        held = self.layout["beta"].size or self.spec.varying or self.spec.terms
+        return ["Covariates are at their means, and varying slopes and other terms at zero."] * bool(held)
+
     def caveats(self, term: str | None = None) -> list[str]:
         """About what the data leave free, other than the linear trend."""
         return [note for note in self._caveats if term is None or repr(term) in note]

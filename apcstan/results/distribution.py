@@ -7,9 +7,8 @@ from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
-from apcstan.results import arviz
 from apcstan.spec.values import one_of, probability
 
 Transform = Callable[[np.ndarray], np.ndarray]  # a rising function, applied to each element
@@ -57,27 +56,42 @@ class Distribution(Protocol):
         """The columns mean, sd, lower and upper of transform(weights @ effects + offset)."""
 
 
-def summarise_draws(draws: np.ndarray, interval: Interval) -> pd.DataFrame:
-    """The columns mean, sd, lower and upper, for draws shaped (..., quantity)."""
-    flat = draws.reshape(np.prod(draws.shape[:-1]), -1)
-    if interval.kind == "hdi" and flat.size:
-        lower, upper = arviz.highest_density(flat, interval.probability)
-    else:
-        lower, upper = np.quantile(flat, interval.tails, axis=0)
-    return pd.DataFrame({"mean": flat.mean(0), "sd": flat.std(0, ddof=1), "lower": lower, "upper": upper})
+def summarise_draws(draws: np.ndarray, interval: Interval, with_median: bool = False) -> pd.DataFrame:
+    """The columns mean, sd, lower and upper, for draws shaped (..., quantity).
 
-
-def with_median(table: pd.DataFrame, draws: np.ndarray) -> pd.DataFrame:
-    """Add medians, and withhold each mean and sd that a few extreme draws would decide.
-
-    The exponential of a distant forecast has so long a tail that its mean may not even exist.
+    `with_median` also withholds each mean and sd that a few extreme draws would decide. The exponential of
+    a distant forecast has so long a tail that its mean may not even exist.
     """
-    low, median, high = np.quantile(draws, [0.05, 0.5, 0.95], axis=0)
+    ordered = draws.reshape(np.prod(draws.shape[:-1]), -1).T.astype(float, order="C")
+    ordered.sort()
     with np.errstate(over="ignore", invalid="ignore"):
-        wild = ~(draws.std(0) <= WILD_TAIL * (high - low)) & (high > low)
-    table = table.assign(**{name: table[name].mask(wild) for name in ("mean", "sd")})
-    table.insert(0, "median", median)
+        ends = _shortest(ordered, interval) if interval.kind == "hdi" else _quantiles(ordered, interval.tails)
+        table = pd.DataFrame(
+            {"mean": ordered.mean(1), "sd": ordered.std(1, ddof=1), "lower": ends[0], "upper": ends[1]}
+        )
+        if with_median:
+            low, median, high = _quantiles(ordered, [0.05, 0.5, 0.95])
+            table.loc[
+                ~(np.nan_to_num(table["sd"], nan=np.inf) < WILD_TAIL * (high - low)) & (high > low),
+                ["mean", "sd"],
+            ] = np.nan
+            table.insert(0, "median", median)
     return table
+
+
+def _quantiles(ordered: np.ndarray, shares: list[float]) -> np.ndarray:
+    """As np.quantile, which would partition the sorted rows again."""
+    place = np.multiply(shares, ordered.shape[1] - 1)
+    below, above = (ordered[:, rounded(place).astype(int)] for rounded in (np.floor, np.ceil))
+    values = np.where(above > below, below + (above - below) * (place % 1), below)
+    return np.where(np.isnan(ordered[:, -1]), np.nan, values.T)
+
+
+def _shortest(ordered: np.ndarray, interval: Interval) -> np.ndarray:
+    span = int(interval.probability * ordered.shape[1])
+    widths = ordered[:, span:] - ordered[:, : ordered.shape[1] - span]
+    first = np.nan_to_num(widths, nan=np.inf).argmin(1)
+    return np.where(np.isnan(ordered[:, -1]), np.nan, ordered[np.arange(len(ordered)), [first, first + span]])
 
 
 def wild_notes(table: pd.DataFrame) -> list[str]:
@@ -144,11 +158,11 @@ class Normal:
     def critical(self, interval: Interval, weights: np.ndarray) -> np.ndarray:
         """With imputations, on Barnard and Rubin's degrees of freedom."""
         if self.sets == 1:
-            return stats.t.ppf(interval.tails[1], self.df)
+            return scipy.stats.t.ppf(interval.tails[1], self.df)
         squares = (weights @ self.root) ** 2
         share = squares[:, -self.sets :].sum(1) / squares.sum(1).clip(1e-300)
         observed = (1 + 2 / (self.df + 1)) / self.df / (1 - share).clip(1e-12)
-        return stats.t.ppf(interval.tails[1], 1 / (share**2 / (self.sets - 1) + observed).clip(1e-12))
+        return scipy.stats.t.ppf(interval.tails[1], 1 / (share**2 / (self.sets - 1) + observed).clip(1e-12))
 
     def summarise(
         self,

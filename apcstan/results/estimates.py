@@ -58,10 +58,12 @@ class Estimates(ABC):
             raise ApcError("This fit was saved without its rows, which this needs. Pass them again as data=.")
         return list(self.frames)
 
-    def _summarise_draws(self, draws: Draws, values: np.ndarray, interval: Interval) -> pd.DataFrame:
+    def _summarise_draws(
+        self, draws: Draws, values: np.ndarray, interval: Interval, with_median: bool = False
+    ) -> pd.DataFrame:
         """Summarise values with a row for each of these draws."""
         return self._nonlinear_values(
-            values[draws.has_estimate :], values[0] if draws.has_estimate else None, interval
+            values[draws.has_estimate :], values[0] if draws.has_estimate else None, interval, with_median
         )
 
     def _values(self, linear: Linear, interval: Interval, transform: Transform | None = None) -> pd.DataFrame:
@@ -78,12 +80,13 @@ class Estimates(ABC):
         return withheld(self._values(linear, interval, transform), rests_on, allow_prior)
 
     def _nonlinear_values(
-        self, draws: np.ndarray, estimate: np.ndarray | None, interval: Interval
+        self, draws: np.ndarray, estimate: np.ndarray | None, interval: Interval, with_median: bool = False
     ) -> pd.DataFrame:
         """Summarise a function of the effects that was computed for each draw, and at any point estimate."""
         if estimate is None:
-            return summarise_draws(draws, interval)
-        return summarise_draws(draws, Interval(interval.probability, "equal-tailed")).assign(mean=estimate)
+            return summarise_draws(draws, interval, with_median)
+        table = summarise_draws(draws, Interval(interval.probability, "equal-tailed"), with_median)
+        return table.assign(mean=np.where(table["mean"].isna() & with_median, np.nan, estimate))
 
 
 def withheld(table: pd.DataFrame, rests_on: np.ndarray, allow_prior: bool) -> pd.DataFrame:

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from apcstan.convergence import convergence
 from apcstan.data.sample import Data
 from apcstan.errors import UnhealthyFitWarning
 from apcstan.results import arviz, criteria
 from apcstan.results.context import Context
-from apcstan.results.convergence import convergence
 from apcstan.results.diagnostics import Diagnostics
 from apcstan.results.distribution import Interval, missing_information, summarise_draws
 from apcstan.results.estimates import leading

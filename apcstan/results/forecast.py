@@ -10,7 +10,7 @@ from apcstan.data.labels import lower_bounds
 from apcstan.errors import ApcError
 from apcstan.results.distribution import Interval
 from apcstan.results.prediction import Prediction
-from apcstan.results.table import Table
+from apcstan.results.table import Table, crossed
 from apcstan.spec.values import as_tuple, finite
 
 
@@ -43,7 +43,7 @@ class Forecasting(Prediction):
             raise ApcError("A forecast needs a model that names its age and period columns.")
         if not isinstance(future, pd.DataFrame):
             grid = {columns["period"]: as_tuple(future), columns["age"]: layout["age"].levels}
-            future = pd.MultiIndex.from_product(list(grid.values()), names=list(grid)).to_frame(index=False)
+            future = crossed(grid)
         notes = [
             "The net drift continues undamped."
             if damping == 1

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, fields
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from apcstan.design.directions import NULL_EIGENVALUE, orthonormal
 from apcstan.errors import ApcError
@@ -34,7 +35,7 @@ class Goodness:
             deviance,
             pearson,
             estimate.df,
-            float(stats.chi2.sf(deviance, estimate.df)) if testable else np.nan,
+            float(scipy.stats.chi2.sf(deviance, estimate.df)) if testable else np.nan,
             estimate.maximum.log_likelihood,
             np.nan if design.spec.has_survey_design else estimate.aic,
             estimate.rank,
@@ -74,7 +75,12 @@ def _by_logit(estimate: Estimate, testable: bool) -> np.ndarray:
     df = len(design.rows) - ranks
     independent = testable and isinstance(design.family, ContinuationRatio) and ranks.sum() == estimate.rank
     return np.array(
-        [deviance, pearson, df, stats.chi2.sf(deviance, df) if independent else np.full(len(df), np.nan)]
+        [
+            deviance,
+            pearson,
+            df,
+            scipy.stats.chi2.sf(deviance, df) if independent else np.full(len(df), np.nan),
+        ]
     )
 
 

@@ -12,7 +12,7 @@ from apcstan.results import observed
 from apcstan.results.distribution import Interval
 from apcstan.results.estimates import Estimates, leading
 from apcstan.results.predictor import Draws, Predictor
-from apcstan.results.table import Table, noted
+from apcstan.results.table import Table, crossed, noted
 from apcstan.spec.values import one_of
 
 DRAWS = 1000
@@ -91,7 +91,7 @@ class Margins(Estimates):
         gaps = self._pooled(by_set, everywhere.has_estimate)  # (draw, category, group, level)
         labels: dict[str, Any] = {"category": context.categories} if gaps.shape[1] > 1 else {}
         labels |= {"group": groups} | ({"level": pd.Series(points).convert_dtypes().tolist()} if by else {})
-        index = pd.MultiIndex.from_product(list(labels.values()), names=list(labels)).to_frame(index=False)
+        index = crossed(labels)
         table = index.join(self._summarise_draws(everywhere, gaps.reshape(len(gaps), -1), interval))
         note = f"The average {what} in the mean outcome" + (f", among the rows at each {by}." if by else ".")
         return noted(leading(table), [*self._notes(interval), note])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from apcstan.data.sample import Data
 from apcstan.errors import ApcError
@@ -120,7 +120,7 @@ class MlFit(Result):
         if self.findings.scale:
             value, error = self.findings.scale
             value = 0.0 if np.isnan(error) and self.df > 0 else value  # at its boundary
-            lower, upper = value * np.exp(stats.norm.ppf(interval.tails) * error)
+            lower, upper = value * np.exp(scipy.stats.norm.ppf(interval.tails) * error)
             row = {"mean": value, "sd": value * error, "lower": lower, "upper": upper}
             parts.append(pd.DataFrame([{"term": self.context.family.scale_name, "level": "", **row}]))
         return leading(pd.concat(parts))

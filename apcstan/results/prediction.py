@@ -9,7 +9,7 @@ import pandas as pd
 from apcstan.data import lexis
 from apcstan.data.columns import amounts, check_frame, select
 from apcstan.errors import ApcError
-from apcstan.results.distribution import Interval, wild_notes, with_median
+from apcstan.results.distribution import Interval, wild_notes
 from apcstan.results.estimates import Estimates
 from apcstan.results.predictor import Draws, Predictor
 from apcstan.results.table import Table, noted
@@ -66,8 +66,8 @@ class Prediction(Estimates):
             chunks = (values for values in [totals.swapaxes(0, 1)])
         table = pd.concat(
             [
-                with_median(self._summarise_draws(draws, flat, interval), flat)
-                for flat in (values.reshape(len(values), -1) for values in chunks)
+                self._summarise_draws(draws, values.reshape(len(values), -1), interval, with_median=True)
+                for values in chunks
             ]
         )
         labels = self._prediction_labels(scale)
@@ -99,17 +99,24 @@ class Prediction(Estimates):
         seed: int,
         member: np.ndarray,
         groups: int,
+        copies: np.ndarray | None = None,
     ) -> np.ndarray:
         """Predictions summed over each row's group in `member`, shaped (group, draw, category)."""
         totals = np.zeros((groups, len(draws.effects), len(self._prediction_labels(scale)) or 1))
-        for rows, values in self._simulated(draws, new, scale, damping, seed):
+        for rows, values in self._simulated(draws, new, scale, damping, seed, copies):
             np.add.at(totals, member[rows], values.swapaxes(0, 1))
         return totals
 
     def _simulated(
-        self, draws: Draws, new: pd.DataFrame, scale: str, damping: float, seed: int
+        self,
+        draws: Draws,
+        new: pd.DataFrame,
+        scale: str,
+        damping: float,
+        seed: int,
+        copies: np.ndarray | None = None,
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some rows, and their predictions shaped (draw, row, category)."""
+        """Some rows, and their predictions shaped (draw, row, category), summed over any `copies` of each."""
         one_of("scale", scale, SCALES)
         check_frame(new)
         context, rng = self.context, np.random.default_rng([seed, 1])
@@ -121,6 +128,7 @@ class Prediction(Estimates):
             if name and (name in new or scale == "outcome")
             else np.ones(len(new))
         )
+        copies = np.ones(len(new)) if copies is None else copies
         drift, withheld = np.zeros((len(layout.logits), len(draws.effects), 1)), np.zeros(len(new))
         if damping < 1:
             axes = lexis.place(spec, select(new, context.time_columns.values()), context.time_columns)
@@ -136,8 +144,10 @@ class Prediction(Estimates):
             if scale == "link":
                 values = eta[:1] + first_cutpoint if layout.has_cutpoints else eta
             else:
-                values = family.mean(eta) * size[rows]
+                with np.errstate(over="ignore"):  # a distant forecast's tail, whose mean is then withheld
+                    values = family.mean(eta) * (size[rows] * copies[rows])
             if scale == "outcome":
                 first = int(draws.has_estimate)
-                values[:, first:] = family.draw(rng, eta, size[rows], draws.scale)[-len(values) :, first:]
+                drawn = family.draw_copies(rng, eta, size[rows], copies[rows], draws.scale)
+                values[:, first:] = drawn[-len(values) :, first:]
             yield rows, np.moveaxis(np.where(predictor.estimable[rows], values, np.nan), 0, -1)

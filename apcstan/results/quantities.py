@@ -8,6 +8,7 @@ import pandas as pd
 
 from apcstan.design.layout import COVARIATES, INTERCEPT, SLOPES, Layout
 from apcstan.errors import ApcError, listed
+from apcstan.results.table import crossed
 
 IDENTIFIED_SLOPES = {
     "age - cohort": {"age": 1, "cohort": -1},
@@ -28,9 +29,7 @@ class Quantity:
     def labels(self) -> pd.DataFrame:
         if not self.coords:
             return pd.DataFrame(index=range(1))
-        return pd.MultiIndex.from_product(list(self.coords.values()), names=list(self.coords)).to_frame(
-            index=False
-        )
+        return crossed(self.coords)
 
     def summary_labels(self) -> pd.DataFrame:
         """With the columns term, level and, in multi-logit families, category."""

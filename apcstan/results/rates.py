@@ -1,26 +1,23 @@
-"""The estimable functions of the US National Cancer Institute's APC tool, and age-standardised rates.
+"""The estimable functions of the US National Cancer Institute's APC tool.
 
 The definitions are those of Rosenberg, Check and Anderson (2014).
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
-from apcstan.data.labels import lower_bounds
 from apcstan.design.layout import Layout
-from apcstan.errors import ApcError, listed
+from apcstan.errors import ApcError
 from apcstan.results.distribution import Interval, Transform
-from apcstan.results.estimates import Estimates, Linear, withheld, withheld_notes
+from apcstan.results.estimates import Estimates, Linear, withheld_notes
 from apcstan.results.table import Table, noted
 from apcstan.spec.values import positive
 
 BY_CELLS = "Convention: trends weigh each cell of the table once, so long cohorts count more."
-SEVERITY = ["data", "assumption", "prior", "nothing"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,7 +78,7 @@ class Rates(Estimates):
             reference - at_cohort + relative("age", i, layout.slope("age") - layout.slope("cohort"))
         )
         by_period, by_cohort = relative("period", j, drift), relative("cohort", k, drift)
-        counts, per = self.context.family.link == "log rate", positive("per", per)
+        counts, per = self.context.family.has_rates, positive("per", per)
         kinds: dict[str, tuple[Transform, str]] = {
             "drift": (lambda x: 100 * np.expm1(x), "Percentage change for each unit of time"),
             "rate": (lambda x: per * np.exp(x), f"Rates per {per:,g}"),
@@ -92,7 +89,7 @@ class Rates(Estimates):
             linear = Linear.in_each_logit(layout, rows, level=levels)
             values = self._identified(linear, interval, allow_prior, kinds[kind][0] if counts else None)
             scale = kinds[kind][1] if counts else "On the link scale"
-            covariates = self._covariate_notes() if kind == "rate" else []
+            covariates = self.context.covariate_notes() if kind == "rate" else []
             return noted(
                 values,
                 [
@@ -137,64 +134,6 @@ class Rates(Estimates):
             self._tests(layout, hypotheses, allow_prior, interval),
         )
 
-    def standardised(
-        self,
-        standard: Mapping[Any, float] | pd.Series,
-        prob: float = 0.9,
-        *,
-        per: float | None = None,
-        allow_prior: bool = False,
-    ) -> Table:
-        """The fitted rate, probability or mean of each period, averaged over a standard population.
-
-        Args:
-            standard: The population at each age level, by lower bound or by label. Any scale will do.
-            per: A multiplier: by default 100,000 for rates, and otherwise 1.
-        """
-        interval, layout, family = Interval(prob), self.context.layout, self.context.family
-        population = pd.Series(standard, dtype=float)
-        if population.empty or not (population >= 0).all() or not 0 < population.sum() < np.inf:
-            raise ApcError(
-                f"The standard population must be positive numbers by age, not {listed(population)}."
-            )
-        wanted = lower_bounds(pd.Series(pd.Categorical(population.index.astype(str)), name="standard"), "age")
-        ages = layout["age"].positions[[layout["age"].find(age) for age in wanted]]
-        per = (100_000 if family.link == "log rate" else 1) if per is None else positive("per", per)
-        shares, parts = per * population.to_numpy() / population.sum(), []
-
-        def average(eta: np.ndarray) -> np.ndarray:
-            by_logit = np.moveaxis(eta.reshape(*eta.shape[:-1], len(layout.logits), len(ages)), -2, 0)
-            return (family.mean(by_logit) @ shares).T
-
-        for period in layout["period"].levels:
-            weights = layout.in_logits(layout.predictors(ages, np.full(len(ages), period)))
-            estimate = self.distribution.estimate(weights)
-            values = self._nonlinear_values(
-                average(self.distribution.draws(weights)),
-                None if estimate is None else average(estimate),
-                interval,
-            )
-            labels = {"category": self.context.categories} if len(values) > 1 else {}
-            rests_on = np.full(len(values), self._weakest(weights))
-            parts.append(
-                withheld(
-                    pd.DataFrame({**labels, "level": [period] * len(values)}).join(values),
-                    rests_on,
-                    allow_prior,
-                )
-            )
-        table = pd.concat(parts, ignore_index=True)
-        note = f"Fitted values per {per:,g}, standardised to the given ages. The standard is a convention."
-        return noted(table, [*self._notes(interval), note, *self._covariate_notes(), *withheld_notes(table)])
-
-    def _weakest(self, weights: np.ndarray) -> str:
-        return str(max(self.context.identification.rests_on(weights), key=SEVERITY.index))
-
-    def _covariate_notes(self) -> list[str]:
-        spec = self.context.spec
-        held = self.context.layout["beta"].size or spec.varying or spec.terms
-        return ["Covariates are at their means, and varying slopes and other terms at zero."] * bool(held)
-
     def _tests(
         self, layout: Layout, hypotheses: dict[str, np.ndarray], allow_prior: bool, interval: Interval
     ) -> Table:
@@ -207,7 +146,7 @@ class Rates(Estimates):
                 kept = variances > 1e-12 * max(variances.max(), 0) + 1e-300
                 statistic, rests_on = (
                     np.sum((mean @ axes)[kept] ** 2 / variances[kept]),
-                    self._weakest(weights),
+                    self.context.identification.weakest(weights),
                 )
                 if rests_on == "nothing" or (rests_on == "prior" and not allow_prior) or not kept.any():
                     statistic = np.nan
@@ -215,7 +154,7 @@ class Rates(Estimates):
                 test = {
                     "statistic": statistic,
                     "df": int(kept.sum()),
-                    "p": stats.chi2.sf(statistic, kept.sum()),
+                    "p": scipy.stats.chi2.sf(statistic, kept.sum()),
                 }
                 records.append(record | {"hypothesis": name, **test, "rests_on": rests_on})
         note = "Wald chi-squared tests."

@@ -16,6 +16,7 @@ from apcstan.results.estimates import Linear
 from apcstan.results.forecast import Forecasting
 from apcstan.results.margins import Margins
 from apcstan.results.rates import Rates
+from apcstan.results.standardised import Standardising
 from apcstan.results.table import Table, noted, wrapped
 
 FORMATS = {
@@ -26,7 +27,7 @@ FORMATS = {
 }
 
 
-class Result(Estimands, Assuming, Bounding, Rates, Forecasting, Margins):
+class Result(Estimands, Assuming, Bounding, Rates, Standardising, Forecasting, Margins):
     """A fitted model."""
 
     @abstractmethod
@@ -79,8 +80,8 @@ class Result(Estimands, Assuming, Bounding, Rates, Forecasting, Margins):
     ) -> Table:
         """A posterior predictive check of the mean outcome by "age", "period" or "cohort"."""
         interval, draws = Interval(prob), self._draws_by_set(checks.REPLICATES)
-        table, note = checks.predictive_check(self.context, self._frames(data), draws, by, interval, seed)
-        return noted(table, [note, *self._notes(interval)[1:]])
+        frames, notes = self._frames(data), self._notes(interval)[1:]
+        return checks.predictive_check(self.context, frames, draws, by, interval, seed, notes)
 
     def _headline(self, interval: Interval) -> pd.DataFrame:
         """The summary without the curves."""

@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -38,6 +38,11 @@ def noted(frame: pd.DataFrame, notes: Iterable[str]) -> Table:
     table = Table(frame)
     table.attrs["notes"] = tuple(dict.fromkeys(notes))
     return table
+
+
+def crossed(columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Every combination of these columns' values, with the last changing fastest."""
+    return pd.MultiIndex.from_product(list(columns.values()), names=list(columns)).to_frame(index=False)
 
 
 def wrapped(text: str, indent: str = "") -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from apcstan.errors import ApcError, listed
 from apcstan.spec.values import finite, one_of, positive
@@ -154,7 +154,7 @@ def slope_prior(
             *(f"{name}={value:g}" for name, value in mean.kwds.items()),
         ]
         return SlopePrior(term, mean, f"{mean.dist.name}({', '.join(arguments)})", group, category)
-    normal = stats.norm(finite("mean", mean), positive("sd", sd))
+    normal = scipy.stats.norm(finite("mean", mean), positive("sd", sd))
     return SlopePrior(term, normal, f"normal({mean:g}, {sd:g})", group, category)
 
 

@@ -54,12 +54,18 @@ def backtest(
     size = cells.pop("size")
     latest = cells.div(size, axis=0).loc[: period[past].max()].groupby(level=1).last()
 
-    # A row with a count stands for that many people, each with an outcome of their own.
-    future = np.repeat(np.flatnonzero(~past), np.ceil(sample.frequency[~past]).astype(int))
+    future = np.flatnonzero(~past)
     draws = fit._all_draws().at_most(1000)
     cell = cells.index.get_indexer(pd.MultiIndex.from_arrays([period[future], age[future]]))
     totals = fit._simulated_totals(
-        draws, sample.frame.iloc[future], "outcome", damping, seed=0, member=cell, groups=len(cells)
+        draws,
+        sample.frame.iloc[future],
+        "outcome",
+        damping,
+        seed=0,
+        member=cell,
+        groups=len(cells),
+        copies=sample.frequency[future],
     )
     lower, median, upper = np.quantile(totals, [interval.tails[0], 0.5, interval.tails[1]], axis=1)
 

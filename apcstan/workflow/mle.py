@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from apcstan.design.design import Cells, Design, build, reweighted
 from apcstan.design.directions import name_directions, orthonormal
@@ -58,9 +58,9 @@ def ratio_test(small: Estimate, large: Estimate, quasi: bool) -> ChiSquared:
     statistic = max(2 * (large.maximum.log_likelihood - small.maximum.log_likelihood), 0.0)
     df = large.rank - small.rank
     p = (
-        stats.f.sf(statistic / df / quasi_scale(large), df, large.df)
+        scipy.stats.f.sf(statistic / df / quasi_scale(large), df, large.df)
         if df and quasi
-        else stats.chi2.sf(statistic, df)
+        else scipy.stats.chi2.sf(statistic, df)
     )
     return ChiSquared(statistic, df, float(p))
 
@@ -117,7 +117,7 @@ def _test(design: Design, estimates: list[Estimate], df: int, quasi: bool) -> Ch
         rows @ shifted(errors.root.T, free, rows, 0 * values).T, full_matrices=False
     )
     statistic = float(np.sum((miss @ left[:, :df] / sizes[:df]) ** 2))
-    return ChiSquared(statistic, df, float(stats.chi2.sf(statistic, df)), "Wald statistic")
+    return ChiSquared(statistic, df, float(scipy.stats.chi2.sf(statistic, df)), "Wald statistic")
 
 
 def _unbounded_levels(best: Estimate) -> dict[str, np.ndarray]:

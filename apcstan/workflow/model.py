@@ -18,7 +18,7 @@ from apcstan.results import checks
 from apcstan.results.context import Context, fitted_frames
 from apcstan.results.distribution import Interval
 from apcstan.results.predictor import Draws
-from apcstan.results.table import Table, noted
+from apcstan.results.table import Table
 from apcstan.spec.model import Specification
 from apcstan.spec.values import one_of
 from apcstan.workflow import sampling
@@ -124,10 +124,8 @@ class Model(Specification):
         design, identification = build(self._cells(data, missing))
         draws = Draws(*draw_prior(design, np.random.default_rng(seed), checks.REPLICATES))
         frames = list(fitted_frames(design)[:1])
-        table, note = checks.predictive_check(
-            Context.of(design, identification), frames, [draws], by, Interval(prob), seed
-        )
-        return noted(table, [note, "The simulations come from the priors alone."])
+        context, notes = Context.of(design, identification), ["The simulations come from the priors alone."]
+        return checks.predictive_check(context, frames, [draws], by, Interval(prob), seed, notes)
 
     def stan_code(self, data: Data, *, missing: str = "raise") -> str:
         """The Stan program. It needs no CmdStan."""

@@ -18,9 +18,19 @@ def convergence(draws: np.ndarray) -> np.ndarray:
     return np.hstack([_of_batch(np.ascontiguousarray(batch)) for batch in batches])
 
 
+def bulk_rhat(draws: np.ndarray) -> np.ndarray:
+    """The part of R-hat that compares the chains' centres, for draws of the same shape."""
+    return _rhat(_normal_scores(_split(np.moveaxis(draws, -1, 0))))
+
+
+def _split(chains: np.ndarray) -> np.ndarray:
+    """From here on, arrays are shaped (quantity, chain, draw)."""
+    half = chains.shape[2] // 2
+    return np.concatenate([chains[..., :half], chains[..., -half:]], axis=1)
+
+
 def _of_batch(draws: np.ndarray) -> np.ndarray:
-    half = draws.shape[2] // 2
-    split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+    split = _split(draws)
     low, high = np.quantile(np.sort(_pooled(draws)), [0.05, 0.95], axis=1)[..., None, None]
     median = np.median(np.sort(_pooled(split)), axis=1)[:, None, None]
     scores = _normal_scores(split)
