@@ -1,6 +1,6 @@
 """Time every feature, through Python and the command line, on a small and a large input, with peak memory.
 
-    python benchmarks/features.py SHARED [small] [large] [scale] [evidence]
+    python benchmarks/features.py SHARED [first] [small] [large] [scale] [evidence]
 
 Each runs once, in a fork, after a first fit has warmed the cache. Memory is the fork's peak, which includes
 the data and the fit that it works on; for a chain or a command, it is that process's own.
@@ -16,6 +16,7 @@ import tempfile
 import time
 from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -115,6 +116,16 @@ def tour(model, data, other):
         command(line)
 
 
+def first(folder):
+    """With an empty cache, so that CmdStan is installed if the machine has none."""
+    table, voters = (
+        pd.read_csv(folder / name).dropna() for name in ("belgian_lung_cancer.csv", "anes_voters.csv.gz")
+    )
+    with patch.dict(os.environ, APCSTAN_CACHE=str(Path("cache").resolve())):
+        measure("first fit, Belgian", health(RATES, table))
+        measure("first fit of another structure, M3", health(M3, voters))
+
+
 def small(folder):
     tour(RATES, pd.read_csv(folder / "belgian_lung_cancer.csv"), RATES.replace(period=apc.iid("period")))
 
@@ -148,6 +159,8 @@ def scale(folder):
             income=lambda d: d.income + rng.normal(0, 0.1, len(d))
         )
         measure(f"M3, {rows:,} distinct rows", health(M3, data))
+        for cores in (1, 2) if rows == 10 * len(voters) else ():
+            measure(f"the same, one chain on {cores} core(s)", health(M3, data, chains=1, cores=cores))
     table = pd.MultiIndex.from_product([range(100), range(1920, 2020)], names=["age", "period"]).to_frame(
         index=False
     )
@@ -202,7 +215,7 @@ def evidence(folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (small, large, scale, evidence)}
+    parts = {part.__name__: part for part in (first, small, large, scale, evidence)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -16,6 +16,4 @@ here, (shared, peer) = Path(__file__).parent, sys.argv[1:]
 for script, arguments in (("anes_m3", [shared, peer]), ("families", [shared, peer]), ("features", [shared])):
     subprocess.run([sys.executable, here / f"{script}.py", *arguments], check=True)
 if shutil.which("Rscript"):
-    subprocess.run(
-        ["Rscript", Path(shared, "peers/anes_brms.R"), Path(shared, "data/anes_voters.csv.gz")], check=True
-    )
+    subprocess.run([sys.executable, here / "r_peers.py", shared], check=True)

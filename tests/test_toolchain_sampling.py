@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -216,6 +217,19 @@ def test_a_failed_task_ends_the_chains_of_its_own_pool_and_no_other(temporary):
         bystander.kill()
     assert spared
     assert not list(temporary.iterdir())
+
+
+def test_cmdstanpys_search_for_tbb_on_windows_needs_no_cmdstan_of_its_own(monkeypatch, tmp_path):
+    found, executable = toolchain.require(False), build.executable(CODE, False)
+    monkeypatch.setattr(toolchain, "require", lambda progress: found)
+    monkeypatch.setattr(build, "executable", lambda code, progress: executable)
+    monkeypatch.setattr("cmdstanpy.utils.cmdstan.platform", SimpleNamespace(system=lambda: "Windows"))
+    monkeypatch.setattr(toolchain, "WINDOWS", True)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("CMDSTAN", raising=False)
+    before = dict(os.environ)
+    assert cmdstan.sample(RUN).variables["x"].shape == (3, 300, 12)
+    assert dict(os.environ) == before
 
 
 def test_a_missing_stanli_names_the_extra(monkeypatch):

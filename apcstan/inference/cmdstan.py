@@ -153,6 +153,8 @@ class _ProcessState:
                 self._set("STAN_NUM_THREADS", "1")
                 if toolchain.WINDOWS:
                     self._set("PATH", cmdstan.search_path)
+                    # Finding no tbb.dll, as with conda's TBB, cmdstanpy would look for a CmdStan of its own.
+                    self._set("STAN_TBB", str(cmdstan.root))
             self.users += 1
         try:
             yield
