@@ -22,6 +22,7 @@ translation:
 model-object: translation
 	@$(COMPILE.cpp) -w -x c++ -o "$$WORK/model.o" "$$WORK/model.hpp"
 
-# After the translation, so that a fault in the program is reported at once.
+# After the translation, so that a fault in the program is reported at once. Little of the sampling time is
+# spent here, and -O1 compiles much sooner.
 main-object: translation
-	@$(COMPILE.cpp) -w -o "$$MAIN_OBJECT" src/cmdstan/main.cpp
+	@$(COMPILE.cpp) -O1 -w -o "$$MAIN_OBJECT" src/cmdstan/main.cpp

@@ -1,6 +1,7 @@
 """The compiler flags to try, and the processor that they tune for."""
 
 import platform
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -29,8 +30,10 @@ _LIKE_PREBUILT_MAIN = [
 # Windows assumes the same of the stack. This makes such loads safe at any address.
 _UNALIGNED_MOVES = "-Wa,-muse-unaligned-vector-move"
 
-# With these, -O2 samples as fast as -O3 and compiles sooner, and the linker generates code on every core.
-_QUICK_GCC = ["-fvect-cost-model=dynamic", "-fno-plt", "-flto=auto"]
+# With these, -O2 samples as fast as -O3, and compiles sooner.
+_QUICK_GCC = ["-fvect-cost-model=dynamic", "-fno-plt"]
+# This generates code on every core, through a makefile that can't take spaces and the like in the cache's path.
+_PARALLEL_GCC = "-flto=auto"
 
 
 def tuned(cmdstan: CmdStan) -> Flags:
@@ -43,7 +46,8 @@ def tuned(cmdstan: CmdStan) -> Flags:
         if cmdstan.managed or WINDOWS:
             cxx.append(_UNALIGNED_MOVES)
     if cmdstan.managed and platform.system() == "Linux":
-        return Flags(stanc="--O1", cxx=" ".join(cxx + _QUICK_GCC), level=2)
+        cxx += _QUICK_GCC + [_PARALLEL_GCC] * bool(re.fullmatch(r"[\w./-]+", str(cmdstan.root)))
+        return Flags(stanc="--O1", cxx=" ".join(cxx), level=2)
     return Flags(stanc="--O1", cxx=" ".join(cxx))
 
 
