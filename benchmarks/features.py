@@ -160,7 +160,8 @@ def scale(folder):
         )
         measure(f"M3, {rows:,} distinct rows", health(M3, data))
         for cores in (1, 2) if rows == 10 * len(voters) else ():
-            measure(f"the same, one chain on {cores} core(s)", health(M3, data, chains=1, cores=cores))
+            short = health(M3, data, chains=1, draws=700, cores=cores)  # too few to be healthy, or retried
+            measure(f"the same, one chain of 700 on {cores} core(s)", short)
     table = pd.MultiIndex.from_product([range(100), range(1920, 2020)], names=["age", "period"]).to_frame(
         index=False
     )

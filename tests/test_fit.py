@@ -161,6 +161,14 @@ def test_an_unhealthy_run_is_repeated(model, survey, monkeypatch):
     assert "effective sample size" in diagnostics.attempts[0]
 
 
+@pytest.mark.filterwarnings("ignore::apcstan.UnhealthyFitWarning")
+def test_chains_that_are_only_short_are_thinned_and_not_adapted(model, survey):
+    fits = [model.fit(survey[:600], seed=seed, chains=1, draws=800, **QUIET) for seed in range(3)]
+    retries = [attempt for fit in fits for attempt in fit.diagnostics.attempts[1:]]
+    assert retries
+    assert all("step size 0.47, thin 2" in attempt for attempt in retries)
+
+
 def test_a_fit_that_stays_unhealthy_says_so_everywhere(model, survey, monkeypatch):
     monkeypatch.setattr(tuning, "ladder", lambda _: (RECKLESS,))
     with pytest.warns(apc.UnhealthyFitWarning):

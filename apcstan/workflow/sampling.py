@@ -88,7 +88,8 @@ def _sample_set(design: Design, context: Context, settings: Settings, cores: int
     sizes: dict[str, Any] = {"z": coefficients.count, "z_sd": len(coefficients.blocks)}
     sizes |= {"z_scale": ()} if scale else {}
     ladder, attempts = tuning.ladder(coefficients.count), list[str]()
-    for rung in ladder:
+    rung = ladder[0]
+    for careful in (*ladder[1:], None):
         segments = tuning.segments(rung, data["N"], settings.draws)
         run = Run(
             code=code,
@@ -119,11 +120,12 @@ def _sample_set(design: Design, context: Context, settings: Settings, cores: int
             ),
             (),
         )
-        if not _worth_retrying(fit.diagnostics, settings) or rung == ladder[-1]:
+        if not _worth_retrying(fit.diagnostics, settings) or careful is None:
             break
         problems = "; ".join(fit.diagnostics.problems)
         attempts[-1] += f": {problems}"
         say(f"The draws had {problems}. Sampling again, more carefully.", settings.progress)
+        rung = replace(rung, thin=max(rung.thin, 2)) if _only_short(fit.diagnostics, settings) else careful
     # Only the draws and their diagnostics travel back from a worker.
     return Fit(context, replace(fit.posterior, convergence=fit._convergence), fit.provenance, ())
 
@@ -164,3 +166,9 @@ def _worth_retrying(diagnostics: Diagnostics, settings: Settings) -> bool:
     """No setting can make a handful of draws healthy, so those are retried only if they diverge."""
     too_few = settings.chains * settings.draws < 2 * LEAST_ESS
     return diagnostics.divergences > 0 if too_few else not diagnostics.ok
+
+
+def _only_short(diagnostics: Diagnostics, settings: Settings) -> bool:
+    """Chains that mix well but are few or short fail by chance. Thinning helps them, and adaptation doesn't."""
+    efficient = diagnostics.min_ess > settings.chains * settings.draws / 4
+    return efficient and diagnostics.divergences == 0 and diagnostics.max_rhat < 1.05
