@@ -1,5 +1,7 @@
 """Fits, checked against known truths and closed forms, and what they show."""
 
+from types import SimpleNamespace
+
 import arviz_stats
 import numpy as np
 import pandas as pd
@@ -204,3 +206,9 @@ def test_large_data_are_sampled_in_segments_that_cores_do_not_change(model, fit,
     whole, parts = fit.summary(), few.summary()
     error = np.hypot(*(table["sd"] / np.sqrt(table["ess_bulk"]) for table in (whole, parts)))
     assert ((whole["mean"] - parts["mean"]).abs() / error).max() < 4.5
+
+
+@pytest.mark.parametrize(("gigabytes", "at_once"), [(0.1, 1), (4, 6), (64, 16)])
+def test_runs_wait_for_memory(gigabytes, at_once, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=gigabytes * 1e9))
+    assert tuning.affordable(16, {"X": np.broadcast_to(0.0, (1_000_000, 5))}) == at_once

@@ -1,9 +1,11 @@
 """The sampler's settings for each attempt, and the segments that let large data use more cores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import psutil
 
 from apcstan.inference.engine import Chains, Run, Tuning
 
@@ -18,6 +20,7 @@ CAREFUL = (
 )
 LARGE = 50_000  # rows of the Stan likelihood
 SEGMENTS, SHORTEST_SEGMENT = 4, 100
+BYTES_PER_NUMBER = 60  # of Stan's data, with what autodiff adds
 
 
 def ladder(coefficients: int) -> tuple[Tuning, ...]:
@@ -35,6 +38,12 @@ def segments(tuning: Tuning, rows: int, draws: int) -> int:
     if rows < LARGE or tuning.adapt_delta is not None:  # adaptation would have to be repeated for each
         return 1
     return int(np.clip(draws // SHORTEST_SEGMENT, 1, SEGMENTS))
+
+
+def affordable(cores: int, data: Mapping[str, Any]) -> int:
+    """How many runs to have at once. Each holds its own copy of the data, and together they get half the memory."""
+    each = BYTES_PER_NUMBER * sum(np.size(value) for value in data.values())
+    return int(np.clip(psutil.virtual_memory().available / 2 // each, 1, cores))
 
 
 def in_segments(sample: Callable[[Run], Chains], run: Run, count: int) -> Chains:

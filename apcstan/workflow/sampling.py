@@ -102,7 +102,7 @@ def _sample_set(design: Design, context: Context, settings: Settings, cores: int
             draws=settings.draws,
             tuning=rung,
             seed=int(rng.integers(2**31)),
-            cores=cores,
+            cores=tuning.affordable(cores, data),
             progress=settings.progress,
         )
         chains = tuning.in_segments(engine.sample, run, segments)
