@@ -56,7 +56,7 @@ def _build(code: str, cmdstan: CmdStan, target: Path, progress: bool) -> None:
     if target.exists():
         say("The cached executable is damaged.", progress)
     say(
-        f"Compiling the model with CmdStan {cmdstan.version}. This can take a minute or two, "
+        f"Compiling the model with CmdStan {cmdstan.version}. This can take a minute, "
         "and later fits of a model with the same structure skip it.",
         progress,
     )
