@@ -47,7 +47,7 @@ def main():
             flush=True,
         )
         command = [args.peer_python, args.shared / "peers/anes_pymc.py", f"--seed={seed}"]
-        peer = json.loads(subprocess.run(command, check=True, capture_output=True).stdout.splitlines()[-1])
+        peer = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
         theirs.append(peer["min_ess_per_s"])
         print(
             f"nutpie  {peer['sample_s']:5.1f} s  ESS {peer['min_ess']:5.0f}  {peer['divergences']} divergences"
