@@ -48,7 +48,6 @@ MISSES = {
     "suppressed counts, fit": SMOOTHING,
     "clustered and weighted, fit": SMOOTHING,
     "suppressed counts, mle": "the end cohorts are one suppressed count each, whose range nearly always covers",
-    "clustered and weighted, mle": "a period's variance has its wave's 5 df, and intervals take the design's 35",
 }
 
 

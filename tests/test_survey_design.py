@@ -115,3 +115,16 @@ def test_unequal_weights_do_not_pass_for_variation_between_levels():
             found.append(fit.summary().set_index("term")["mean"]["sd_period"])
     weighted, plain = (np.mean(found) for found in sds.values())
     assert weighted == pytest.approx(plain, rel=0.15)
+
+
+def test_a_result_that_rests_on_two_waves_has_their_df_alone(data, tmp_path):
+    """The gap between two years' means is Welch's, on each wave's five differences between PSUs."""
+    model = apc.Model("y ~ 1", "gaussian", period=apc.factor("year"), strata="stratum", psu="psu")
+    model.mle(data).save(tmp_path / "fit.nc")
+    gap = apc.load(tmp_path / "fit.nc").contrast({("period", 1985): 1, ("period", 1980): -1}).iloc[0]
+    variances = []
+    for _, wave in data[data.year <= 1985].groupby("year"):
+        totals = ((wave.y - wave.y.mean()) / len(wave)).groupby([wave.stratum, wave.psu]).sum().unstack()
+        variances.append(((totals[0] - totals[1]) ** 2).sum())
+    df = 5 * sum(variances) ** 2 / np.sum(np.square(variances))
+    assert gap.upper - gap["mean"] == pytest.approx(stats.t.ppf(0.95, df) * np.sqrt(sum(variances)))

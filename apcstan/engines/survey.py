@@ -1,12 +1,13 @@
 """The variance of the score under a survey's design, and intervals that account for it."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
 from scipy import linalg, sparse
 
-from apcstan.data.columns import distinct_rows
+from apcstan.data.columns import distinct_rows, is_function_of
 from apcstan.engines import laplace
 from apcstan.engines.newton import expand
 from apcstan.errors import ApcError
@@ -14,10 +15,76 @@ from apcstan.families.base import Parameters
 from apcstan.model.design import Design
 
 FEWEST_DF = 3
+MOST_WAVES = 50  # beyond which neighbouring waves are taken together, to bound what a fit keeps
+
+
+@dataclass(frozen=True)
+class UnitScores:
+    """The weighted score on the effects, totalled within each PSU.
+
+    Attributes:
+        copies: How many PSUs each row of `totals` stands for.
+        example: A row of the sample in each.
+    """
+
+    totals: sparse.csr_array
+    stratum: np.ndarray
+    copies: np.ndarray
+    example: np.ndarray
+
+    def variance(
+        self, basis: np.ndarray, units: np.ndarray | slice = slice(None)
+    ) -> tuple[np.ndarray, float]:
+        """Of the score on the coefficients, from these whole strata; and its df."""
+        totals, copies = self.totals[units], self.copies[units]
+        stratum = np.unique(self.stratum[units], return_inverse=True)[1]
+        sizes = np.bincount(stratum, copies)
+        # A stratum with a single PSU is compared with the grand mean, which is zero.
+        lonely = sizes <= 1
+        factor = np.where(lonely, 1, sizes / np.where(lonely, 1, sizes - 1))
+        sums = sparse.csr_array((copies, (stratum, np.arange(len(copies))))) @ totals
+        variance = (
+            totals.T @ sparse.diags_array(factor[stratum] * copies) @ totals
+            - sums.T @ sparse.diags_array(~lonely * factor / sizes) @ sums
+        )
+        return basis.T @ variance.toarray() @ basis, float(sizes.sum() - len(sizes))
 
 
 def score_variance(design: Design, theta: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, float]:
     """The variance of the weighted score, with PSUs drawn with replacement in strata, and its df."""
+    scores = _unit_scores(design, theta, parameters)
+    variance, df = scores.variance(design.coefficients.basis)
+    if df < (FEWEST_DF if design.spec.conventions > 1 else 1):
+        remedy = (
+            "Merge strata" if design.spec.strata else "If PSUs are numbered within strata, pass strata= too"
+        )
+        raise ApcError(
+            f"The design has {scores.copies.sum():g} PSUs in {scores.stratum.max() + 1} stratum(s), which leaves "
+            f"{df:g} df: too few to estimate a variance from. {remedy}."
+        )
+    return variance, df
+
+
+def variances_by_wave(
+    design: Design, theta: np.ndarray, parameters: Parameters
+) -> list[tuple[np.ndarray, float]]:
+    """`score_variance` in parts, where each period has strata of its own; otherwise none."""
+    spec, axes = design.spec, design.sample.axes
+    if not (spec.psu and spec.strata and "period" in axes and spec.conventions > 1):
+        return []
+    period = np.unique(axes["period"].label, return_inverse=True)[1]
+    strata = distinct_rows([design.sample.frame[spec.strata].to_numpy()], len(period))
+    if not period.any() or not is_function_of(period, *strata):
+        return []
+    scores = _unit_scores(design, theta, parameters)
+    wave = period[scores.example] // math.ceil((period.max() + 1) / MOST_WAVES)
+    parts = [
+        scores.variance(design.coefficients.basis, np.flatnonzero(wave == own)) for own in np.unique(wave)
+    ]
+    return [(variance, max(df, 1.0)) for variance, df in parts]
+
+
+def _unit_scores(design: Design, theta: np.ndarray, parameters: Parameters) -> UnitScores:
     spec, sample = design.spec, design.sample
     count = len(sample.frame)
     stratum, psu = ([sample.frame[name].to_numpy()] if name else [] for name in (spec.strata, spec.psu))
@@ -34,23 +101,7 @@ def score_variance(design: Design, theta: np.ndarray, parameters: Parameters) ->
     totals = sparse.hstack(
         [sparse.csr_array((mass * s, (unit, design.cell_of)), shape=shape) @ cells for s in scores]
     ).tocsr()
-    units = np.bincount(stratum_of, copies)
-    if (df := float(units.sum() - len(units))) < (FEWEST_DF if spec.conventions > 1 else 1):
-        remedy = "Merge strata" if spec.strata else "If PSUs are numbered within strata, pass strata= too"
-        raise ApcError(
-            f"The design has {units.sum():g} PSUs in {len(units)} stratum(s), which leaves {df:g} df: too few to "
-            f"estimate a variance from. {remedy}."
-        )
-    # A stratum with a single PSU is compared with the grand mean, which is zero.
-    lonely = units <= 1
-    factor = np.where(lonely, 1, units / np.where(lonely, 1, units - 1))
-    sums = sparse.csr_array((copies, (stratum_of, np.arange(len(example))))) @ totals
-    variance = (
-        totals.T @ sparse.diags_array(factor[stratum_of] * copies) @ totals
-        - sums.T @ sparse.diags_array(~lonely * factor / units) @ sums
-    )
-    basis = design.coefficients.basis
-    return basis.T @ variance.toarray() @ basis, df
+    return UnitScores(totals, stratum_of, copies, example)
 
 
 def matrix_root(variance: np.ndarray) -> np.ndarray:

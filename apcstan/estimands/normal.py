@@ -34,6 +34,8 @@ class Normal:
     sets: int = 1  # with several imputations, the root's last columns are the variance between them
     parameters: dict[str, float] = field(default_factory=dict)  # the family's, which are taken as known
     working_root: np.ndarray | None = None  # of the inverse information, where `root` is a sandwich's
+    # Where the covariance is a sum of separate estimates, as over a survey's waves: each one's root and df.
+    sources: tuple[tuple[np.ndarray, float], ...] = ()
 
     has_estimate = True
 
@@ -47,7 +49,8 @@ class Normal:
         root = np.hstack([_root_of_mean([one.root for one in each]), between])
         working = [one.working_root for one in each if one.working_root is not None]
         working_root = _root_of_mean(working) if working else None
-        return cls(centres.mean(1), root, min(one.df for one in each), sets, working_root=working_root)
+        df = min(one.df for one in each)
+        return cls(centres.mean(1), root, df, sets, working_root=working_root, sources=each[0].sources)
 
     def missing_information(self, weights: np.ndarray) -> np.ndarray:
         squares = (weights @ self.root) ** 2
@@ -76,13 +79,23 @@ class Normal:
         estimate = weights @ self.centre
         return np.vstack([estimate, estimate + self._errors @ (weights @ self.root).T])
 
+    def df_of(self, weights: np.ndarray) -> np.ndarray | float:
+        """Satterthwaite's df for each function. One that rests on a single wave has only that wave's."""
+        if not self.sources:
+            return self.df
+        variances = np.array([np.sum((weights @ root) ** 2, axis=1) for root, _ in self.sources])
+        shares = variances / variances.sum(0).clip(1e-300)
+        inverse = np.array([1 / df for _, df in self.sources]) @ shares**2
+        return 1 / inverse.clip(1e-12)
+
     def critical(self, interval: Interval, weights: np.ndarray) -> np.ndarray:
         """With imputations, on Barnard and Rubin's degrees of freedom."""
+        df = self.df_of(weights)
         if self.sets == 1:
-            return scipy.stats.t.ppf(interval.tails[1], self.df)
+            return scipy.stats.t.ppf(interval.tails[1], df)
         squares = (weights @ self.root) ** 2
         share = squares[:, -self.sets :].sum(1) / squares.sum(1).clip(1e-300)
-        observed = (1 + 2 / (self.df + 1)) / self.df / (1 - share).clip(1e-12)
+        observed = (1 + 2 / (df + 1)) / df / (1 - share).clip(1e-12)
         return scipy.stats.t.ppf(interval.tails[1], 1 / (share**2 / (self.sets - 1) + observed).clip(1e-12))
 
     def summarise(

@@ -162,7 +162,8 @@ def _mapped_estimate(normal: Normal, matrix: np.ndarray) -> Normal:
     within, between = np.hsplit(matrix @ normal.root, [normal.root.shape[1] - between_sets])
     root = np.hstack([np.linalg.qr(within.T).R.T, between])
     working = None if normal.working_root is None else np.linalg.qr((matrix @ normal.working_root).T).R.T
-    return replace(normal, centre=matrix @ normal.centre, root=root, working_root=working)
+    sources = tuple((np.linalg.qr((matrix @ own).T).R.T, df) for own, df in normal.sources)
+    return replace(normal, centre=matrix @ normal.centre, root=root, working_root=working, sources=sources)
 
 
 def _without_extremes(context: Context, frame: pd.DataFrame) -> Context:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from apcstan.engines.likelihood import Estimate, estimate
-from apcstan.engines.survey import matrix_root, score_variance
+from apcstan.engines.survey import matrix_root, score_variance, variances_by_wave
 from apcstan.estimands.context import Context
 from apcstan.estimands.findings import ChiSquared, Findings
 from apcstan.estimands.goodness import Goodness
@@ -104,15 +104,22 @@ def _errors(estimates: list[Estimate], scale: float | None) -> Normal:
     each = []
     for best in estimates:
         design, root, working_root = best.design, best.maximum.error_root, None
+        sources: tuple[tuple[np.ndarray, float], ...] = ()
         df = _scale_df(best, scale) if scale else best.df if isinstance(design.family, Gaussian) else np.inf
         if design.spec.has_survey_design:
             variance, df = score_variance(design, best.maximum.theta, best.parameters)
             working_root = design.coefficients.basis @ root
+            sources = tuple(
+                (working_root @ matrix_root(root.T @ part @ root), own_df)
+                for part, own_df in variances_by_wave(design, best.maximum.theta, best.parameters)
+            )
             root = root @ matrix_root(root.T @ variance @ root)
         else:
             root = root * (np.sqrt(scale) if scale else _unbiased(best))
         centre = design.coefficients.effects(best.maximum.theta)
-        each.append(Normal(centre, design.coefficients.basis @ root, df, working_root=working_root))
+        each.append(
+            Normal(centre, design.coefficients.basis @ root, df, working_root=working_root, sources=sources)
+        )
     return Normal.pooled(each)
 
 

@@ -113,6 +113,7 @@ def _describe_likelihood(normal: Normal, findings: Findings) -> Json:
         "covariance_root": normal.root,
         "working_root": normal.working_root,
         "error_df": normal.df,
+        "sources": normal.sources,
         "parameters": {name: [value, findings.log_errors[name]] for name, value in normal.parameters.items()},
         "goodness": {name: getattr(findings.goodness, name) for name in GOODNESS},
         "pearson_scale": findings.dispersion,
@@ -124,7 +125,10 @@ def _describe_likelihood(normal: Normal, findings: Findings) -> Json:
 def _rebuild_likelihood(saved: Json, effects: np.ndarray, sets: int) -> tuple[Normal, Findings]:
     test, missing, parameters = saved["restriction_test"], saved["no_estimate"], saved["parameters"]
     values = {name: value for name, (value, _) in parameters.items()}
-    normal = Normal(effects, saved["covariance_root"], saved["error_df"], sets, values, saved["working_root"])
+    sources = tuple((root, df) for root, df in saved["sources"])
+    normal = Normal(
+        effects, saved["covariance_root"], saved["error_df"], sets, values, saved["working_root"], sources
+    )
     return normal, Findings(
         goodness=Goodness(**saved["goodness"]),
         dispersion=saved["pearson_scale"],

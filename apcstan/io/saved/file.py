@@ -17,9 +17,9 @@ import pandas as pd
 from apcstan.errors import ApcError
 from apcstan.estimands.fitted import FittedModel
 from apcstan.files import atomic
-from apcstan.io.saved import format_1, schema
+from apcstan.io.saved import format_1, format_2, schema
 
-FORMAT = 2
+FORMAT = 3
 
 
 def save(fit: FittedModel, path: str | Path, rows: bool) -> None:
@@ -53,7 +53,8 @@ def read(path: str | Path) -> FittedModel:
                 description = json.loads(file["description"][...].tobytes())
                 if version == 1:
                     return format_1.upgraded(description, file)
-                return schema.rebuild(_from_json(description, file))
+                saved = _from_json(description, file)
+                return schema.rebuild(format_2.upgraded(saved) if version == 2 else saved)
     except (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError, AttributeError) as error:
         raise ApcError(
             f"{path} is not a whole apcstan fit: it is cut short, damaged, or another kind of file."

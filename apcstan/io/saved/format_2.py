@@ -1,0 +1,10 @@
+"""Upgrade the description of a fit that was saved in format 2."""
+
+from typing import Any
+
+
+def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
+    """Format 3 only added keys, so each takes the value that says that there is nothing to add."""
+    if "likelihood" in saved:
+        saved["likelihood"]["sources"] = []
+    return saved
