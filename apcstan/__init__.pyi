@@ -36,6 +36,7 @@ from .spec.assumptions import (
     slope_prior as slope_prior,
     zero_slope as zero_slope,
 )
+from .spec.groups import pooled as pooled, separate as separate
 from .spec.inequalities import (
     decreasing as decreasing,
     increasing as increasing,

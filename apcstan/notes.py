@@ -1,8 +1,10 @@
 """The sentences that go with a result, each of a known kind."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import Self
+
+MOST_OF_GROUPS = 6  # notes that hold for only some groups
 
 
 class Kind(StrEnum):
@@ -32,3 +34,22 @@ def as_notes(sentences: Iterable[str]) -> tuple[Note, ...]:
 
 def of_kind(sentences: Iterable[str], *kinds: Kind) -> list[Note]:
     return [note for note in as_notes(sentences) if note.kind in kinds]
+
+
+def of_each_group(each: Sequence[tuple[Mapping[str, object], Iterable[str]]]) -> list[Note]:
+    """From groups' labels and notes: those that all have, and then the first few others, with whose they are."""
+    said_of: dict[Note, list[str]] = {}
+    for labels, notes in each:
+        for note in as_notes(notes):
+            said_of.setdefault(note, []).append(" ".join(map(str, labels.values())))
+    common = [note for note, names in said_of.items() if len(names) == len(each)]
+    others = sorted(
+        (note for note in said_of if note not in common), key=lambda note: note.kind != Kind.WARNING
+    )
+    named = []
+    for note in others[:MOST_OF_GROUPS]:
+        more = f" and {len(said_of[note]) - 3:,} more" if said_of[note][3:] else ""
+        named.append(Note(f"{', '.join(said_of[note][:3])}{more}: {note}", note.kind))
+    if left_out := others[MOST_OF_GROUPS:]:
+        named.append(Note(f"{len(left_out):,} more notes on single groups are left out; see fit.group()."))
+    return [*common, *named]

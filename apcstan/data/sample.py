@@ -21,6 +21,10 @@ from apcstan.spec.model import Specification
 type Data = pd.DataFrame | Sequence[pd.DataFrame]  # one data set, or several imputations of one
 
 
+class OfOneGroup(list[pd.DataFrame]):
+    """One group's rows in each imputed set. They differ in number if the group itself was imputed."""
+
+
 @dataclass(frozen=True)
 class Inputs:
     """What terms read from rows, fitted or new."""
@@ -80,7 +84,7 @@ def as_sets(data: Data) -> list[pd.DataFrame]:
     sets = list(data) if isinstance(data, list | tuple) else [data]
     for one in sets:
         check_frame(one)
-    if len({len(one) for one in sets}) != 1:
+    if len({len(one) for one in sets}) != 1 and not isinstance(data, OfOneGroup):
         raise ApcError(
             f"Imputed sets must have the same rows, but their lengths are {[len(one) for one in sets]}."
         )
@@ -114,7 +118,7 @@ def prepare(spec: Specification, data: Data, missing: str = "raise") -> Sample:
     used = observing(spec, stacked, outcome)
     frame = stacked[used]
     if spec.conventions > 1:
-        refuse_totals(spec, sets[0], names, outcome_inputs, time_columns)
+        refuse_totals(spec, sets[0], names, outcome_inputs, time_columns, spec.split_columns)
         refuse_codes(spec, parsed, frames[0][used[: len(frames[0])]], time_columns)
 
     covariates = [*inputs, *(str(curve.column) for curve in spec.terms)]

@@ -3,35 +3,46 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import linalg, special
 
-from apcstan.engines import laplace
+from apcstan.engines import laplace, leaf_laplace, transport
 from apcstan.engines.marginal import Marginal, to_sd
+from apcstan.engines.newton import Expansion
+from apcstan.model.coefficients import partners
 from apcstan.model.design import Design
 from apcstan.model.priors import ScaledPrior
 
 POINTS = 300  # values of the sds; each costs a Cholesky factor
 WEIGHED = 2_000_000  # predictors to spend on importance weights, beyond one draw at each point
 AT_ONCE = 200_000
+MOST_TO_FACTOR = 600  # coefficients
+MOST_NODES_WEIGHED = 2000
 
 
 @dataclass(frozen=True)
 class Approximation:
+    design: Design  # whose coefficients `theta` are
     theta: np.ndarray
     sds: np.ndarray
     parameters: dict[str, np.ndarray]  # the family's, each shaped (draw, 1)
     # The exact posterior's density over the approximation's, at the first draws. 1 is the usual effort.
     log_weights: Callable[[int], np.ndarray]
+    leaves: dict[str, np.ndarray] = field(default_factory=dict)  # as from `Transport.leaves`
+    expansion: Expansion | None = None  # as the transport's
 
 
 def approximate_draws(design: Design, rng: np.random.Generator, count: int, cores: int) -> Approximation:
     """Spread the sds evenly over their marginals. Given them, the coefficients are normal."""
+    if design.forest:
+        return _by_transport(design, leaf_laplace.approximate(design), rng, count, cores)
     fitted = _centred_on_the_mean(design, laplace.approximate(design))
+    if design.coefficients.count > MOST_TO_FACTOR:
+        return _by_transport(design, fitted, rng, count, cores)
     coefficients, at = design.coefficients, fitted.expansion
-    sds, parameters, point_weights = _points(design, fitted, rng)
+    sds, parameters, point_weights = _points(design, fitted, rng, POINTS)
     typical, drawn = (
         design.family.noise(design.outcome, one) for one in (fitted.typical_parameters(), parameters)
     )
@@ -54,28 +65,69 @@ def approximate_draws(design: Design, rng: np.random.Generator, count: int, core
     sds, parameters = sds[point_of], {name: values[point_of] for name, values in parameters.items()}
 
     def weigh(effort: int) -> np.ndarray:
-        first = slice(effort * max(POINTS, WEIGHED // (len(design.rows) * len(design.layout.predictors))))
+        first = _to_weigh(design, effort)
         return log_weights.ravel()[first] + _log_likelihoods(design, draws[first], parameters, cores)
 
-    kept = (
-        coefficients.in_order(draws, len(design.layout.predictors)) if design.layout.has_cutpoints else draws
-    )
-    return Approximation(
-        kept[:count], sds[:count], {name: values[:count] for name, values in parameters.items()}, weigh
-    )
+    kept = {name: values[:count] for name, values in parameters.items()}
+    return Approximation(design, _in_order(design, draws)[:count], sds[:count], kept, weigh)
+
+
+def _by_transport(
+    design: Design, fitted: laplace.Laplace, rng: np.random.Generator, count: int, cores: int
+) -> Approximation:
+    """Put standard normals through the sampler's change of variables, which needs no factor for each sd."""
+    planned = transport.plan(design, fitted)
+    design, coefficients = planned.design, planned.design.coefficients
+    sds, parameters, log_ratios = _points(design, fitted, rng, count)
+    z = rng.normal(size=(coefficients.count, count))
+    drawn, log_jacobian = planned.core(z, sds.T, planned.noise(parameters, count))
+    theta = drawn.T
+
+    def weigh(effort: int) -> np.ndarray:
+        if fitted.of_leaves:
+            return _of_each_node(fitted.of_leaves.residuals)
+        first = _to_weigh(design, effort)
+        prior = np.array([coefficients.prior_precision(own) for own in sds[first]])
+        log_prior = np.log(prior[:, : coefficients.penalised]).sum(1) - (prior * theta[first] ** 2).sum(1)
+        of_proposal = log_ratios[first] + log_jacobian[first] + (z[:, first] ** 2).sum(0) / 2
+        return of_proposal + log_prior / 2 + _log_likelihoods(design, theta[first], parameters, cores)
+
+    def normals(some: slice) -> np.ndarray:
+        return rng.standard_normal((some.stop - some.start, planned.leaf_count), np.float32)
+
+    leaves = planned.leaves(normals, theta, sds, parameters)
+    return Approximation(design, _in_order(design, theta), sds, parameters, weigh, leaves, planned.expansion)
+
+
+def _of_each_node(residuals: np.ndarray) -> np.ndarray:
+    """Weights for all leaves together would vary hugely even if each were all but exact, so each is weighed alone."""
+    some = residuals[:: math.ceil(len(residuals) / MOST_NODES_WEIGHED)]
+    return (some - special.logsumexp(some, axis=1, keepdims=True)).ravel()
+
+
+def _to_weigh(design: Design, effort: int) -> slice:
+    return slice(effort * max(POINTS, WEIGHED // (len(design.rows) * len(design.layout.predictors))))
+
+
+def _in_order(design: Design, theta: np.ndarray) -> np.ndarray:
+    layout = design.layout
+    return design.coefficients.in_order(theta, len(layout.predictors)) if layout.has_cutpoints else theta
 
 
 def _points(
-    design: Design, fitted: laplace.Laplace, rng: np.random.Generator
+    design: Design, fitted: laplace.Laplace, rng: np.random.Generator, count: int
 ) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
     """Values of the sds and other hyperparameters, and the log of their prior over the density drawn from."""
-    priors = [block.prior for block in design.coefficients.blocks] + list(design.parameter_priors.values())
+    priors = [block.prior for block in design.blocks] + list(design.parameter_priors.values())
     marginals = [*fitted.sds, *fitted.parameters.values()]
-    drawn = [_draw_sd(marginal, prior, rng) for marginal, prior in zip(marginals, priors, strict=True)]
-    values, log_ratios = np.reshape(drawn, (-1, 2, POINTS)).transpose(1, 2, 0)
+    drawn = [_draw_sd(marginal, prior, rng, count) for marginal, prior in zip(marginals, priors, strict=True)]
+    values, log_ratios = np.reshape(drawn, (-1, 2, count)).transpose(1, 2, 0)
     blocks = len(fitted.sds)
     parameters = {name: values[:, [place]] for place, name in enumerate(fitted.parameters, blocks)}
-    return values[:, :blocks], parameters, log_ratios.sum(1)
+    ties = sum(
+        priors[one].log_tie(values[:, one], values[:, other]) for one, other in partners(design.blocks)
+    )
+    return values[:, :blocks], parameters, log_ratios.sum(1) + ties
 
 
 def _log_likelihoods(
@@ -102,13 +154,8 @@ def _centred_on_the_mean(design: Design, fitted: laplace.Laplace) -> laplace.Lap
     scores = np.zeros_like(eta)
     for some in np.array_split(np.arange(cells), np.clip(len(root) * eta.size // (5 * AT_ONCE), 1, cells)):
         moves, outcome = design.rows.take(some).predict(directions), design.outcome.take(some)
-        covariance = np.einsum("kin,kjn->nij", moves, moves)
-        jitter = 1e-12 * covariance.max() + 1e-300  # a restriction may fix a predictor
-        covariance += jitter * np.eye(predictors)
-        # Two points for each predictor match the first three moments of a cell's predictors.
-        offsets = np.sqrt(predictors) * np.linalg.cholesky(covariance).T
         with np.errstate(all="ignore"):
-            for offset in (*offsets, *-offsets):
+            for offset in laplace.sigma_points(np.einsum("kin,kjn->nij", moves, moves)):
                 scores[:, some] += design.family.derivatives(outcome, eta[:, some] + offset, parameters)[0]
     if not np.isfinite(scores).all():  # cutpoints crossed
         return fitted
@@ -117,9 +164,9 @@ def _centred_on_the_mean(design: Design, fitted: laplace.Laplace) -> laplace.Lap
 
 
 def _draw_sd(
-    marginal: Marginal, prior: ScaledPrior, rng: np.random.Generator
+    marginal: Marginal, prior: ScaledPrior, rng: np.random.Generator, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draws, and the log of their prior density over their marginal's."""
-    x = marginal.quantiles(special.ndtri((rng.permutation(POINTS) + 0.5) / POINTS))
+    x = marginal.quantiles(special.ndtri((rng.permutation(count) + 0.5) / count))
     sd = to_sd(x, marginal.upper)
     return sd, prior.log_density(sd) + 2 * np.log(sd) - x - np.interp(x, marginal.grid, np.log(marginal.mass))

@@ -23,6 +23,10 @@ class Marginal:
     def typical(self) -> float:
         return float(to_sd(self.mass @ self.grid, self.upper))
 
+    def width(self) -> float:
+        """The sd of x."""
+        return float(np.sqrt(self.mass @ (self.grid - self.mass @ self.grid) ** 2))
+
     def quantiles(self, normal: np.ndarray) -> np.ndarray:
         """The values of x at these points of a standard normal."""
         return np.interp(special.ndtr(normal), np.cumsum(self.mass) - self.mass / 2, self.grid)

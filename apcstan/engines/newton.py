@@ -39,7 +39,7 @@ def expand(design: Design, theta: np.ndarray, parameters: Parameters) -> Expansi
     eta = design.predictors(theta)
     score, weights = design.family.derivatives(design.outcome, eta, parameters)
     basis = design.coefficients.basis
-    by_predictor = basis.reshape(len(eta), design.layout.size, -1)
+    by_predictor = basis.reshape(len(eta), design.rows.size, -1)
     information = np.zeros((len(theta), len(theta)))
     for (j, k), weight in weights.items():
         left, right = (np.flatnonzero(by_predictor[m].any(0)) for m in (j, k))
@@ -54,7 +54,7 @@ def expand(design: Design, theta: np.ndarray, parameters: Parameters) -> Expansi
 def starting_point(design: Design) -> np.ndarray:
     """The coefficients nearest to a model with nothing but intercepts."""
     coefficients = design.coefficients
-    wanted = np.zeros((len(design.layout.predictors), design.layout.size))
+    wanted = np.zeros((len(design.layout.predictors), design.rows.size))
     wanted[:, 0] = design.family.start(design.outcome)
     free = coefficients.basis[:, coefficients.penalised :]
     solution = np.linalg.lstsq(free, wanted.ravel() - coefficients.origin)[0]

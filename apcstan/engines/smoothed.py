@@ -1,9 +1,11 @@
 """The penalised estimate of the effects, and its error in repeated samples, for tests."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg
 
-from apcstan.engines.newton import expand
+from apcstan.engines.newton import Expansion, expand
 from apcstan.engines.survey import matrix_root, score_variance
 from apcstan.families.base import Parameters
 from apcstan.model.design import Design
@@ -12,7 +14,12 @@ LEAST_SD, MOST_SD = 0.1, 1e4  # as multiples of a large effect
 
 
 def smoothed_estimate(
-    design: Design, near: np.ndarray, sds: np.ndarray, parameters: Parameters, wanted: np.ndarray
+    design: Design,
+    near: np.ndarray,
+    sds: np.ndarray,
+    parameters: Parameters,
+    wanted: np.ndarray,
+    at: Expansion | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """The effects that are `wanted`, with zeros for the rest; roots of two covariances; and the first's df.
 
@@ -22,14 +29,19 @@ def smoothed_estimate(
 
     Args:
         near: Coefficients close to the estimate, such as their posterior mean.
+        at: For a design with leaves, the core's likelihood with those integrated out.
     """
-    coefficients, at = design.coefficients, expand(design, near, parameters)
+    coefficients, at = design.coefficients, at or expand(design, near, parameters)
     typical = np.array([block.prior.typical for block in coefficients.blocks])
-    sds = np.clip(sds, LEAST_SD * typical, MOST_SD * typical)
+    sds = np.clip(sds[: len(typical)], LEAST_SD * typical, MOST_SD * typical)
     factor = linalg.cho_factor(at.information + np.diag(coefficients.prior_precision(sds)))
     variance, df = at.information, np.inf
     if design.spec.has_survey_design:
         variance, df = score_variance(design, near, parameters)
+    is_common = np.arange(len(coefficients.origin)) % design.rows.size < design.layout.size
+    coefficients = replace(
+        coefficients, origin=coefficients.origin[is_common], basis=coefficients.basis[is_common]
+    )
     gains = linalg.cho_solve(factor, coefficients.basis[wanted].T).T
     root, working_root = np.zeros((2, len(wanted), wanted.sum()))
     root[wanted] = matrix_root(gains @ variance @ gains.T)

@@ -26,7 +26,7 @@ FEWEST_LEVELS, MOST_LEVELS = 8, 400
 def better_terms(context: Context, frame: pd.DataFrame, draws: Draws) -> list[Note]:
     """A note for each time whose smoothing term the data clearly reject."""
     layout, notes = context.layout, []
-    if draws.has_estimate or layout.distinct_predictors > 1 or context.spec.psu:
+    if draws.has_estimate or layout.distinct_predictors > 1 or context.spec.psu or context.tiers:
         return []
     for term in layout.time_terms:
         structure, has_company = (

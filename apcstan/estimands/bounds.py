@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from apcstan.errors import ApcError, IdentificationError
+from apcstan.estimands.by_group import Results, by_group
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.intervals import EQUAL_TAILED, Interval
 from apcstan.estimands.linear import linear_draws
@@ -15,7 +16,7 @@ from apcstan.estimands.table import Table, noted
 from apcstan.estimands.views import View, views_to_assume_in
 from apcstan.model.directions import without_rounding
 from apcstan.model.equations import chosen_predictors, inequalities
-from apcstan.notes import Kind, Note
+from apcstan.notes import Kind, Note, of_each_group
 from apcstan.spec.inequalities import Inequality
 from apcstan.spec.terms import AXES
 from apcstan.spec.values import as_tuple
@@ -120,7 +121,7 @@ class Bounds:
     """
 
     def __init__(self, segments: list[Segment], interval: Interval, notes: list[Note]) -> None:
-        self.segments, self._interval, self._notes = segments, interval, notes
+        self.segments, self.interval, self.notes = segments, interval, notes
         parts = [
             self._table(segment, segment.slope_rows(), AXES).assign(
                 contradicted=1 - segment.holds[segment.sampled].mean()
@@ -133,15 +134,15 @@ class Bounds:
             f"{interval.percent} probability. {self.contradicted:.1%} of draws contradict the "
             "assumptions, and are left out."
         )
-        self._notes.append(Note(text, Kind.INTERVAL))
-        self.slopes = noted(pd.concat(parts, ignore_index=True), self._notes)
+        self.notes.append(Note(text, Kind.INTERVAL))
+        self.slopes = noted(pd.concat(parts, ignore_index=True), self.notes)
 
     def effects(self, term: str) -> Table:
         """The set of the "age", "period" or "cohort" curve, level by level."""
         parts = [
             self._table(s, s.view.curve(term), s.fit.context.layout.axis(term).labels) for s in self.segments
         ]
-        return noted(pd.concat(parts, ignore_index=True), self._notes)
+        return noted(pd.concat(parts, ignore_index=True), self.notes)
 
     def _table(self, segment: Segment, rows: np.ndarray, levels: Any) -> pd.DataFrame:
         parts = []
@@ -151,7 +152,7 @@ class Bounds:
             middles, limits = np.full((2, 2, len(labels)), np.nan)
             if len(kept[0]):
                 middles = np.quantile(kept, 0.5, axis=1, method="nearest")
-                limits = np.array(_enclosing(kept[0], kept[1], self._interval))
+                limits = np.array(_enclosing(kept[0], kept[1], self.interval))
             if segment.fit.distribution.has_estimate:
                 middles = np.where(segment.holds[0], np.array(ends)[:, 0], np.nan)
             parts.append(labels.assign(least=middles[0], most=middles[1], lower=limits[0], upper=limits[1]))
@@ -161,6 +162,18 @@ class Bounds:
         return repr(self.slopes)
 
 
+def _of_all_groups(results: Results) -> Bounds:
+    segments = [
+        replace(one, view=replace(one.view, labels=labels | one.view.labels))
+        for labels, own in results
+        for one in own.segments
+    ]
+    return Bounds(
+        segments, results[0][1].interval, of_each_group([(labels, own.notes[:-1]) for labels, own in results])
+    )
+
+
+@by_group(_of_all_groups, differences=True)
 def bounds(
     fit: FittedModel,
     assumptions: Any,
@@ -177,13 +190,14 @@ def bounds(
         interval: "equal-tailed" leaves equal shares of the sets beyond `lower` and `upper`. "hdi" gives the
             shortest interval that leaves the same share in all.
         of: A varying slope, to bound its trends, group by group, instead of the outcome's.
-        by: A categorical column with a varying slope, to bound each group's trends and not their average.
+        by: Columns of groups, or one with a varying slope, to bound each group's trends and not their average.
     """
     segments = _segments(fit, assumptions, of, by)
     assumed = Note(f"Assumed: {_text(assumptions, of)}.", Kind.ASSUMED)
     return Bounds(segments, Interval(prob, interval), [assumed, *_line_notes(fit, segments)])
 
 
+@by_group(differences=True)
 def holds(fit: FittedModel, conclusion: Any, prob: float = 0.9, *, of: str | None = None) -> Table:
     """The reverse question: for which slopes does a conclusion hold with probability `prob`?
 

@@ -1,6 +1,6 @@
 """What a fit knows of its model and data, apart from the estimates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,14 +14,18 @@ from apcstan.data.sample import fingerprint, predictor_columns
 from apcstan.data.times import Times
 from apcstan.errors import in_words
 from apcstan.estimands.dispersion import Dispersion
+from apcstan.estimands.draws import Draws
 from apcstan.families import family_of
 from apcstan.families.base import Family
 from apcstan.model import explain
 from apcstan.model.cells import Cells
-from apcstan.model.identification import Identification
+from apcstan.model.identification import Ambiguity, Identification
 from apcstan.model.layout import Layout
+from apcstan.model.populations import LACKING, Populations, without_lacking_levels
 from apcstan.model.privacy import respondents
 from apcstan.model.surface import Surface, average_surface
+from apcstan.model.tiers import Role, Tier, mean_departure, places_among
+from apcstan.model.withhold import image
 from apcstan.notes import Kind, Note
 from apcstan.spec.model import Specification
 
@@ -44,15 +48,23 @@ class Context:
     outcome_hash: str  # of what the likelihood is a density of
     dispersion: Dispersion | None = None  # of counts, or of successes in trials
     incomplete: Incomplete = Incomplete()  # what the dropped rows lacked
+    tiers: tuple[Tier, ...] = ()
+    populations: Populations | None = None  # of the tiers or, in a fit with parts, one for each part
+    unsettled: Draws | None = None  # directions in the common effects and departures that nothing settles
+    failures: tuple[tuple[str, str], ...] = ()  # separate groups that could not be fitted, and why
 
     @classmethod
     def of(
-        cls, cells: Cells, identification: Identification, dispersion: Dispersion | None = None
+        cls,
+        cells: Cells,
+        identification: Identification,
+        dispersion: Dispersion | None = None,
+        unsettled: Draws | None = None,
     ) -> Context:
         sample, spec, frames = cells.sample, cells.spec, cells.sample.frames()
         observations = [sample.coding.outcome, *filter(None, [spec.counts, spec.trials, spec.weights])]
         people = respondents(spec, sample.frame, sample.sets)
-        return cls(
+        context = cls(
             spec=spec,
             layout=cells.layout,
             identification=identification,
@@ -69,6 +81,31 @@ class Context:
             data_hashes=sample.hashes(),
             dispersion=dispersion,
             outcome_hash=fingerprint(pd.concat(frames)[list(dict.fromkeys(observations))]),
+            tiers=cells.tiers,
+            unsettled=unsettled,
+        )
+        return context.over(cells.populations) if cells.populations else context
+
+    def over(self, populations: Populations) -> Context:
+        """That of the average over these populations, which is no finding at a level that any of them lacks."""
+        tiers = []
+        for tier in self.tiers:
+            if tier.role != Role.TERM:
+                nodes = places_among(tier.nodes, populations.labels)
+                tier = replace(tier, shares=np.bincount(nodes, populations.shares, len(tier.nodes)))
+            tiers.append(tier)
+        complete = {time: seen.all(0) for time, seen in populations.seen.items()}
+        layout, found = without_lacking_levels(
+            self.layout, complete, populations.weights, populations.settled_by
+        )
+        if self.unsettled is not None:
+            moves = self.unsettled.effects + mean_departure(tiers, self.unsettled.departures)
+            moves -= moves @ self.identification.cycle_sizes.T @ self.identification.cycle_steps
+            found.append(Ambiguity(LACKING, (), "nothing", image(moves.T, np.eye(len(moves))), "", False))
+        kept = [one for one in self.identification.ambiguities if one.subject != LACKING]
+        identification = replace(self.identification, ambiguities=(*kept, *found))
+        return replace(
+            self, layout=layout, identification=identification, tiers=tuple(tiers), populations=populations
         )
 
     @property
@@ -94,7 +131,13 @@ class Context:
 
     def assumptions(self) -> list[Note]:
         """In sentences, what all the results rest on."""
-        return [*self.about_trend(), *self.about_time_effects(), *self.about_restrictions(), *self.caveats()]
+        return [
+            *self.about_trend(),
+            *self.about_time_effects(),
+            *self.about_restrictions(),
+            *explain.about_groups(self.spec, self.tiers),
+            *self.caveats(),
+        ]
 
     def about_privacy(self) -> list[Note]:
         """What was left out of a fit to share it, if anything."""
@@ -134,6 +177,17 @@ class Context:
             if self.spec.conventions == 1:
                 whose = f"those at the reference level, or at zero, of {columns}"
             texts.append(f"Time effects and slopes are {whose}.")
+        if averaged and self.populations:
+            labels = self.populations.labels
+            inner = [
+                name
+                for name in self.spec.innermost_columns
+                if name not in labels or labels[name].nunique() > 1
+            ]
+            if inner and (len(labels) > 1 or self.spec.split_columns):
+                texts.append(
+                    f"Time effects and slopes are averages over {in_words(map(repr, inner))}, by their shares."
+                )
         return [Note(text, Kind.REMARK) for text in texts]
 
     def _folded_into(self, time: str) -> list[str]:

@@ -15,6 +15,9 @@ from apcstan.estimands.context import Context
 from apcstan.estimands.diagnostics import HIGH_PARETO_K
 from apcstan.estimands.draws import Draws
 from apcstan.estimands.fitted import FittedModel
+from apcstan.estimands.groups import with_rows
+from apcstan.estimands.parts import by_part
+from apcstan.estimands.population import Population
 from apcstan.estimands.predictor import Predictor
 
 POOLED_DRAWS, LEAST_DRAWS_PER_SET = 4000, 500
@@ -111,6 +114,10 @@ def _thinned(draws_by_set: list[Draws]) -> list[Draws]:
 
 def dic(fit: FittedModel, data: Data | None = None) -> Dic:
     """The mean `deviance`, `pD` and `dic`, averaged over any imputed sets."""
+    if fit.parts:
+        each = [dic(part) for part in with_rows(fit, data).parts]
+        deviance, effective = sum(one.deviance for one in each), sum(one.pD for one in each)
+        return Dic(deviance, effective, deviance + effective, tuple(fit.cautions()))
     means, at_means = [], []
     for frame, draws in zip(fit.fitted_rows(data), _thinned(fit.draws_by_set()), strict=True):
         likelihood = _Likelihood(fit.context, frame)
@@ -122,6 +129,8 @@ def dic(fit: FittedModel, data: Data | None = None) -> Dic:
 
 def loo(fit: FittedModel, data: Data | None = None) -> Loo:
     """Leave-one-out cross-validation by Pareto-smoothed importance sampling, within each imputed set."""
+    if fit.parts:
+        return _loo_of_parts(with_rows(fit, data))
     by_set = []
     for frame, draws in zip(fit.fitted_rows(data), _thinned(fit.draws_by_set()), strict=True):
         likelihood = _Likelihood(fit.context, frame)
@@ -145,6 +154,19 @@ def loo(fit: FittedModel, data: Data | None = None) -> Loo:
         pointwise,
         tuple(fit.cautions()),
     )
+
+
+def _loo_of_parts(fit: FittedModel) -> Loo:
+    """With the rows in the data's order and weights, so that they line up with those of any other fit."""
+    frame = fit.fitted_rows(None)[0]
+    found = [
+        (rows, loo(part)) for _, part, rows, _ in by_part(fit, Population.of(frame, np.ones(len(frame))))
+    ]
+    order = np.argsort(np.concatenate([rows for rows, _ in found]))
+    pointwise = pd.concat([own.pointwise for _, own in found]).iloc[order]
+    pointwise["weight"] = observed.read(fit.context, frame)[0].weight
+    total = total_and_error(pointwise, pointwise["elpd"].to_numpy())
+    return Loo(*total, sum(own.p_loo for _, own in found), pointwise, tuple(fit.cautions()))
 
 
 def _leave_one_out(log_likelihood: np.ndarray) -> np.ndarray:

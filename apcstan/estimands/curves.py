@@ -2,16 +2,22 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from apcstan.errors import ApcError
 from apcstan.estimands import quantities
 from apcstan.estimands.assume import assumed
+from apcstan.estimands.by_group import by_group
 from apcstan.estimands.fitted import FittedModel
-from apcstan.estimands.intervals import Interval
+from apcstan.estimands.intervals import Interval, summarise_draws
 from apcstan.estimands.linear import Linear, linear_table
 from apcstan.estimands.table import Table, noted
 from apcstan.estimands.views import views
+from apcstan.model.tiers import Role, Tier
 
 
+@by_group(differences=True)
 def effects(
     fit: FittedModel,
     term: str,
@@ -30,10 +36,20 @@ def effects(
         assume: A just-identifying assumption, under which to give the whole curve. It needs no refit.
             For a varying slope, it is about the age, period and cohort trends in that slope.
         over: With `assume` and a varying slope, the time to show it over, if not its own.
-        by: A categorical column with a varying slope, for each group's time effect and not their average.
+        by: Columns of groups, or one with a varying slope, for each group's effect and not their average.
+        reference: One of the groups, to give each other's time effect less its own.
     """
     context, chosen = fit.context, Interval(prob, interval)
     is_time = context.layout.is_time(term)
+    if term in context.spec.group_columns:
+        raise ApcError(
+            f"{term!r} names groups. Compare them with gaps(by={term!r}), or see effects('age', by={term!r})."
+        )
+    if fit.parts and not is_time:  # only the time effects have an average
+        return effects(fit, term, prob, interval, assume=assume, over=over, by=context.spec.split_columns)
+    for tier in context.tiers:
+        if tier.name == term and tier.role == Role.TERM and assume is None and by is None:
+            return _of_a_tier(fit, tier, chosen)
     if assume is not None:
         time = term if is_time else over or context.layout.curve(term).time
         return assumed(fit, assume, chosen, of=term, by=by, time=time)
@@ -53,6 +69,7 @@ def effects(
     return noted(linear_table(fit, linear, chosen), [*fit.notes(chosen), *notes])
 
 
+@by_group(differences=True)
 def trends(
     fit: FittedModel,
     assume: Any,
@@ -66,6 +83,25 @@ def trends(
 
     Args:
         of: A varying slope, for the trends within it in place of the outcome's.
-        by: A categorical column with a varying slope, for each group's slopes and not their average.
+        by: Columns of groups, or one with a varying slope, for each group's slopes and not their average.
     """
     return assumed(fit, assume, Interval(prob, interval), of=of, by=by, time=None)
+
+
+def _of_a_tier(fit: FittedModel, tier: Tier, interval: Interval) -> Table:
+    """Each node's departure from the average, in the user's units."""
+    layout, theta = fit.context.layout, fit.all_draws().departures[tier.name]
+    batches = np.array_split(np.arange(len(theta)), 1 + theta.size // 1_000_000)
+    centre = sum(np.tensordot(tier.shares[some], theta[some], 1) for some in batches)
+    scale = tier.coefficients.blocks[0].design_scale
+    labels = tier.nodes.set_axis(["level"], axis=1) if len(tier.columns) == 1 else tier.nodes
+    if layout.by_category:
+        labels = labels.merge(pd.DataFrame({"category": layout.predictors}), how="cross")
+    values = [
+        summarise_draws(((theta[some] - centre) / scale).reshape(-1, theta.shape[-1]).T, interval)
+        for some in batches
+    ]
+    table = labels.infer_objects().join(pd.concat(values, ignore_index=True)).assign(rests_on="assumption")
+    return noted(
+        table, [*fit.notes(interval), "These are departures from the common effects, shrunk towards zero."]
+    )

@@ -1,6 +1,6 @@
 """Draws of everything that a prediction needs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,31 +9,46 @@ from apcstan.model.coefficients import Block
 
 @dataclass(frozen=True)
 class Draws:
-    """Each array has the draws along its first axis."""
+    """Each array has the draws along its first axis, but for the `departures`."""
 
     effects: np.ndarray
     sds: np.ndarray  # one for each of the `blocks`, in the design's units
     parameters: dict[str, np.ndarray]  # the family's, each shaped (draw, 1)
     blocks: tuple[Block, ...] = ()
     has_estimate: bool = False  # whether the first draw is a point estimate, from a fit with no priors
+    departures: dict[str, np.ndarray] = field(
+        default_factory=dict
+    )  # by tier, shaped (node, coefficient, draw)
 
     def __len__(self) -> int:
         return len(self.effects)
 
     def take(self, which: np.ndarray | slice) -> Draws:
         parameters = {name: values[which] for name, values in self.parameters.items()}
-        return replace(self, effects=self.effects[which], sds=self.sds[which], parameters=parameters)
+        departures = {name: values[..., which] for name, values in self.departures.items()}
+        return replace(
+            self,
+            effects=self.effects[which],
+            sds=self.sds[which],
+            parameters=parameters,
+            departures=departures,
+        )
+
+    def sd_of(self, block: Block) -> np.ndarray:
+        return self.sds[:, [(one.name, one.level) for one in self.blocks].index((block.name, block.level))]
 
     def centre(self) -> Draws:
         """The point estimate, or else the posterior mean, as one draw."""
         if self.has_estimate:
             return self.take(slice(1))
         parameters = {name: values.mean(0)[None] for name, values in self.parameters.items()}
-        return replace(
-            self, effects=self.effects.mean(0)[None], sds=self.sds.mean(0)[None], parameters=parameters
-        )
+        departures = {name: values.mean(-1, float, keepdims=True) for name, values in self.departures.items()}
+        effects, sds = self.effects.mean(0)[None], self.sds.mean(0)[None]
+        return replace(self, effects=effects, sds=sds, parameters=parameters, departures=departures)
 
     def at_most(self, count: int) -> Draws:
+        if count >= len(self):
+            return self
         return self.take(np.unique(np.linspace(0, len(self) - 1, count).astype(int)))
 
     def by_set(self, sets: int, most: int | None = None) -> list[Draws]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from apcstan.errors import ApcError, IdentificationError
+from apcstan.estimands.by_group import by_group
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.intervals import Interval
 from apcstan.estimands.linear import NO_FINDING, Linear, linear_table, withheld, withheld_notes
@@ -22,6 +23,7 @@ from apcstan.model.layout import Layout
 from apcstan.spec.assumptions import as_weights, weighted_sum
 
 
+@by_group(differences=True)
 def slopes(
     fit: FittedModel,
     prob: float = 0.9,
@@ -35,7 +37,8 @@ def slopes(
 
     Args:
         of: A varying slope, for the trends within it in place of the outcome's.
-        by: A categorical column with a varying slope, for each group's slopes and not their average.
+        by: Columns of groups, or one with a varying slope, for each group's slopes and not their average.
+        reference: One of the groups, to give each other's slopes less its own.
     """
     parts, found = [], views(fit.context, of, by)
     for view in found:
@@ -46,6 +49,7 @@ def slopes(
     return _table(fit, Linear.stacked(parts), Interval(prob, interval), allow_prior, notes)
 
 
+@by_group(differences=True)
 def nonlinear(
     fit: FittedModel, term: str, prob: float = 0.9, *, interval: str = "hdi", allow_prior: bool = False
 ) -> Table:
@@ -57,6 +61,7 @@ def nonlinear(
     return _table(fit, linear, Interval(prob, interval), allow_prior, notes)
 
 
+@by_group(differences=True)
 def second_differences(
     fit: FittedModel, term: str, prob: float = 0.9, *, interval: str = "hdi", allow_prior: bool = False
 ) -> Table:
@@ -69,6 +74,7 @@ def second_differences(
     return _table(fit, linear, Interval(prob, interval), allow_prior)
 
 
+@by_group(differences=True)
 def canonical(
     fit: FittedModel,
     age: Any = None,
@@ -106,6 +112,7 @@ def canonical(
     return _table(fit, linear, Interval(prob, interval), allow_prior, notes)
 
 
+@by_group(differences=True)
 def contrast(
     fit: FittedModel,
     weights: Mapping[Any, float],

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from apcstan.data.sample import Data
-from apcstan.errors import ApcError, UnhealthyFitWarning
+from apcstan.errors import ApcError, UnhealthyFitWarning, listed
 from apcstan.estimands import observed
 from apcstan.estimands.context import Context
 from apcstan.estimands.draws import Draws
@@ -18,7 +18,7 @@ from apcstan.estimands.population import Population
 from apcstan.estimands.posterior import Posterior
 from apcstan.estimands.provenance import Provenance
 from apcstan.families.base import PEARSON_SCALE
-from apcstan.notes import Kind, Note, of_kind
+from apcstan.notes import Kind, Note, of_each_group, of_kind
 
 
 @dataclass(eq=False, repr=False)
@@ -30,6 +30,7 @@ class FittedModel:
         method: How that was obtained.
         frames: The fitted rows of each imputed set; none in a fit that was saved without them.
         cells: In such a fit, what it kept of them to average over, if anything.
+        parts: With separate groups that share nothing, each one's fit. The rest then describes their average.
     """
 
     context: Context
@@ -37,6 +38,7 @@ class FittedModel:
     method: Provenance | Findings
     frames: tuple[pd.DataFrame, ...] = ()
     cells: tuple[Population, ...] = ()
+    parts: tuple[FittedModel, ...] = ()
 
     def notes(self, interval: Interval) -> list[Note]:
         """What a table's numbers are, and then the `cautions`."""
@@ -44,11 +46,26 @@ class FittedModel:
 
     def cautions(self) -> list[Note]:
         """What must go with any result. An unhealthy fit also warns."""
-        dispersion = self.context.dispersion
-        notes = [*(dispersion.notes() if dispersion else []), *self.method.cautions(self.context)]
-        notes += self.context.incomplete.notes()
+        notes = [*self._about_the_method(), *self.context.incomplete.notes()]
         for note in of_kind(notes, Kind.WARNING):
             warnings.warn(str(note), UnhealthyFitWarning, stacklevel=4)
+        return notes
+
+    def _about_the_method(self) -> list[Note]:
+        context = self.context
+        if not self.parts or context.populations is None:
+            return [
+                *(context.dispersion.notes() if context.dispersion else []),
+                *self.method.cautions(context),
+            ]
+        labels = context.populations.labels.to_dict("records")
+        notes = of_each_group(list(zip(labels, map(FittedModel._about_the_method, self.parts), strict=True)))
+        if context.failures:
+            (name, reason), others = context.failures[0], [name for name, _ in context.failures[1:]]
+            text = f"INCOMPLETE FIT: it leaves out {name}, which failed. {reason}"
+            notes.append(
+                Note(text + (f" So did {listed(others)}; see fit.failures." if others else ""), Kind.WARNING)
+            )
         return notes
 
     def fitted_rows(self, data: Data | None) -> list[pd.DataFrame]:

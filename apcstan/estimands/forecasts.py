@@ -10,6 +10,7 @@ from apcstan.data.lexis import grouped
 from apcstan.errors import ApcError, listed
 from apcstan.estimands.context import Context
 from apcstan.estimands.fitted import FittedModel
+from apcstan.estimands.groups import population_labels
 from apcstan.estimands.intervals import EQUAL_TAILED, Interval
 from apcstan.estimands.population import Shift, with_cohorts
 from apcstan.estimands.prediction import prediction_table
@@ -35,7 +36,7 @@ def forecast(
 
     Args:
         future: Rows with ages, periods, and any covariates and exposures; or just a list of periods,
-            for every fitted age.
+            for every fitted age in every group.
         damping: What the net drift is multiplied by with each unit of time past the last period, such
             as 0.92 a year. 1 leaves it undamped.
         scale: As in `predict`, and so are `by` and `combine`.
@@ -47,6 +48,9 @@ def forecast(
         future = crossed(
             {columns["period"]: as_tuple(future), columns["age"]: context.layout.axis("age").labels}
         )
+        if context.spec.by:
+            future = population_labels(fit).merge(future, how="cross")
+            by = _unless_groups(context, by)
     check_frame(future)
     if context.spec.conventions > 1:
         _refuse_earlier_periods(context, future)
@@ -59,7 +63,22 @@ def forecast(
     if by is None:
         for time in ("period", "age"):
             table.insert(0, time, np.repeat(future[columns[time]].to_numpy(), len(table) // len(future)))
+        for name in reversed(context.spec.group_columns):
+            table.insert(0, name, np.repeat(future[name].to_numpy(), len(table) // len(future)))
     return table
+
+
+def _unless_groups(context: Context, by: Any) -> Any:
+    """A list of periods gives each population's own rates, which only their exposures could combine."""
+    named, spec = set(as_tuple(by)), context.spec
+    if named and named <= set(spec.group_columns):
+        if not named >= set(spec.innermost_columns):
+            raise ApcError(
+                f"Forecasts by {listed(map(repr, as_tuple(by)))} combine several groups, which takes their future "
+                "sizes. Pass rows with those, in place of a list of periods."
+            )
+        return None
+    return by
 
 
 def _refuse_earlier_periods(context: Context, future: pd.DataFrame) -> None:

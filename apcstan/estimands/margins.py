@@ -12,6 +12,7 @@ from apcstan.data.labels import as_labels
 from apcstan.data.sample import Data
 from apcstan.errors import ApcError, suggestion
 from apcstan.estimands.average import Averages, average, fitted_populations
+from apcstan.estimands.by_group import by_group
 from apcstan.estimands.context import Context
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.intervals import EQUAL_TAILED, Interval
@@ -22,6 +23,7 @@ from apcstan.spec.values import one_of
 DRAWS = 1000
 
 
+@by_group()
 def marginal_effects(
     fit: FittedModel,
     column: str,
@@ -38,7 +40,7 @@ def marginal_effects(
     gives a finite change, and any other a derivative. For a binary outcome these are changes in probability.
 
     Args:
-        by: "age", "period" or "cohort", to average within each of its levels.
+        by: "age", "period" or "cohort", to average within each of its levels; or columns of groups.
         data: The fitted rows again, for a loaded fit that was saved without them.
     """
     context, chosen = fit.context, Interval(prob, interval)
@@ -52,7 +54,8 @@ def marginal_effects(
     if _is_discrete(context, column, values):
         levels = pd.factorize(values, sort=True)[1].tolist()
         multiplier = context.layout.multipliers.get(column)
-        stated = [reference, multiplier and multiplier.reference, levels[0]]
+        declared = [slope.reference for slope in context.spec.varying if slope.column == column]
+        stated = [reference, multiplier and multiplier.reference, *declared, levels[0]]
         reference = next(one for one in stated if one is not None)
         one_of(f"level of {column!r}", reference, levels)
         at = {
@@ -75,9 +78,9 @@ def marginal_effects(
         table = table.iloc[np.argsort(pd.factorize(table["category"])[0], kind="stable")].reset_index(
             drop=True
         )
-    rows = np.vstack([change.over_all_effects(context) for change in changes.values()])
+    caveats = [note for change in changes.values() for note in change.caveats()]
     note = f"The average {what}" + (f", among the rows at each {by}." if by else ".")
-    return noted(table, [*fit.notes(chosen), note, *context.caveats(rows)])
+    return noted(table, [*fit.notes(chosen), note, *caveats])
 
 
 def _check_column(context: Context, column: str) -> None:
@@ -125,6 +128,9 @@ def _is_discrete(context: Context, column: str, values: pd.Series) -> bool:
     return (
         is_categorical(values)
         or values.nunique() == 2
+        or column in context.spec.group_columns
+        or any(column in getattr(curve.structure, "crossed", ()) for curve in context.spec.terms)
+        or any(slope.column == column and slope.reference is not None for slope in context.spec.varying)
         or (multiplier is not None and multiplier.reference is not None)
         or any(curve.structure.any_shape and not curve.is_grouped for curve in curves)
         or any(text.replace("`", "").startswith((f"C({column})", f"C({column},")) for text in coded)

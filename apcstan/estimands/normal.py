@@ -1,6 +1,6 @@
 """A maximum-likelihood estimate with its normal errors, and Rubin's rules for imputed sets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,8 @@ class Normal:
     working_root: np.ndarray | None = None  # of the inverse information, where `root` is a sandwich's
     # Where the covariance is a sum of separate estimates, as over a survey's waves: each one's root and df.
     sources: tuple[tuple[np.ndarray, float], ...] = ()
+    departures: dict[str, np.ndarray] = field(default_factory=dict)  # by tier, for each row of `stacked`
+    stream: int = 0  # seeds the simulated errors, so that those of separate groups are independent
 
     has_estimate = True
 
@@ -52,6 +54,41 @@ class Normal:
         df = min(one.df for one in each)
         return cls(centres.mean(1), root, df, sets, working_root=working_root, sources=each[0].sources)
 
+    @classmethod
+    def added(cls, each: list[Normal]) -> Normal:
+        """The sum of estimates from different rows. Any imputed sets are the same for all."""
+        sets = each[0].sets
+        withins = [one.root[:, :-sets] if sets > 1 else one.root for one in each]
+        between = sum(one.root[:, own.shape[1] :] for one, own in zip(each, withins, strict=True))
+        working = [one.working_root for one in each if one.working_root is not None]
+        sources = [
+            source
+            for one, own in zip(each, withins, strict=True)
+            for source in one.sources or [(own, one.df)]
+        ]
+        df, scale = min(one.df for one in each), np.sqrt(len(each))
+        return cls(
+            centre=np.sum([one.centre for one in each], axis=0),
+            root=np.hstack([scale * _root_of_mean(withins), between]),
+            df=df,
+            sets=sets,
+            working_root=scale * _root_of_mean(working) if working else None,
+            sources=tuple(sources) if df < np.inf else (),
+        )
+
+    def stacked(self) -> np.ndarray:
+        """The centre, and then each column of each root, as rows. A linear map of the effects maps them all."""
+        roots = [self.root, self.working_root, *(root for root, _ in self.sources)]
+        return np.vstack([self.centre, *(root.T for root in roots if root is not None)])
+
+    def restacked(self, stacked: np.ndarray) -> Normal:
+        widths = [1, self.root.shape[1], 0 if self.working_root is None else self.working_root.shape[1]]
+        widths += [root.shape[1] for root, _ in self.sources]
+        centre, root, working, *roots = np.hsplit(stacked.T, np.cumsum(widths)[:-1])
+        sources = tuple((own, df) for own, (_, df) in zip(roots, self.sources, strict=True))
+        working_root = None if self.working_root is None else working
+        return replace(self, centre=centre[:, 0], root=root, working_root=working_root, sources=sources)
+
     def missing_information(self, weights: np.ndarray) -> np.ndarray:
         squares = (weights @ self.root) ** 2
         return missing_information(
@@ -61,12 +98,18 @@ class Normal:
     def all_draws(self) -> Draws:
         effects = np.vstack([self.centre, self.centre + self._errors @ self.root.T])
         parameters = {name: np.full((len(effects), 1), value) for name, value in self.parameters.items()}
-        return Draws(effects, np.empty((len(effects), 0)), parameters, has_estimate=True)
+        departures = {}
+        for name, own in self.departures.items():
+            errors = own[..., 1 : 1 + self.root.shape[1]] @ self._errors.T
+            departures[name] = own[..., :1] + np.pad(errors, [(0, 0), (0, 0), (1, 0)])
+        return Draws(
+            effects, np.empty((len(effects), 0)), parameters, has_estimate=True, departures=departures
+        )
 
     @cached_property
     def _errors(self) -> np.ndarray:
         """In opposite pairs, so that they average to zero, and from a fixed seed, so that results repeat."""
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(self.stream)
         half = rng.normal(size=(SIMULATIONS // 2, self.root.shape[1]))
         if half.shape[1] < len(half):  # give them exactly unit covariance, so that linear results are exact
             half = np.linalg.qr(half).Q * np.sqrt(len(half) - 0.5)

@@ -1,6 +1,6 @@
 """Posterior draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,10 @@ class Posterior:
     statistics: dict[str, np.ndarray]  # the sampler's, under Stan's names
     convergence: np.ndarray | None = None  # R-hat, bulk ESS and tail ESS of the summary's rows, once known
     smoothed: Normal | None = None  # the penalised estimate of the time effects, with its sampling error
+    departures: dict[str, np.ndarray] = field(
+        default_factory=dict
+    )  # by tier, shaped (node, coefficient, draw)
+    group_convergence: np.ndarray | None = None  # as `convergence`, of some of those
 
     has_estimate = False
 
@@ -29,7 +33,15 @@ class Posterior:
     def pooled(cls, each: list[Posterior]) -> Posterior:
         """The chains of all imputed sets, with the worst convergence within any of them."""
         first, within = each[0], np.array([one.convergence for one in each])
+        of_groups = [one.group_convergence for one in each if one.group_convergence is not None]
         return cls(
+            departures=first.departures
+            if len(each) == 1
+            else {
+                name: np.concatenate([one.departures[name] for one in each], axis=-1)
+                for name in first.departures
+            },
+            group_convergence=np.hstack(of_groups) if of_groups else None,
             effects=np.concatenate([one.effects for one in each]),
             sds=np.concatenate([one.sds for one in each]),
             parameters={
@@ -47,7 +59,14 @@ class Posterior:
         count = np.prod(self.effects.shape[:2])
         effects, sds = (values.reshape(count, values.shape[-1]) for values in (self.effects, self.sds))
         parameters = {name: values.reshape(count, 1) for name, values in self.parameters.items()}
-        return Draws(effects, sds, parameters, self.blocks)
+        return Draws(effects, sds, parameters, self.blocks, departures=self.departures)
+
+    def stacked(self) -> np.ndarray:
+        """The draws of the effects, with the chains joined."""
+        return self.effects.reshape(-1, self.effects.shape[-1])
+
+    def restacked(self, stacked: np.ndarray) -> Posterior:
+        return replace(self, effects=stacked.reshape(*self.effects.shape[:2], -1))
 
     def of(self, weights: np.ndarray) -> np.ndarray:
         """Draws of linear functions of the effects. One that a restriction fixes is exactly constant."""

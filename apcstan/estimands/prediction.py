@@ -13,7 +13,9 @@ from apcstan.estimands import quantities
 from apcstan.estimands.average import weighted_sums
 from apcstan.estimands.context import Context
 from apcstan.estimands.fitted import FittedModel
+from apcstan.estimands.groups import with_rows
 from apcstan.estimands.intervals import EQUAL_TAILED, Interval, summarise_values, wild_notes
+from apcstan.estimands.parts import SEED_STRIDE, by_part
 from apcstan.estimands.population import Population, Shift
 from apcstan.estimands.predictor import Predictor
 from apcstan.estimands.table import Table, noted
@@ -51,15 +53,19 @@ def predict(
 
 def predict_draws(fit: FittedModel, new: pd.DataFrame, scale: str = "mean", *, seed: int = 0) -> np.ndarray:
     """The draws behind `predict`, shaped (draw, row), or (draw, row, category) if there are several."""
-    values = np.concatenate(list(_by_row(fit, new_rows(fit.context, new, scale), scale, seed)), axis=1)
+    places, chunks = zip(*_by_row(fit, new_rows(fit.context, new, scale), scale, seed), strict=True)
+    values = np.concatenate(chunks, axis=1)
+    values = values[:, np.argsort(np.concatenate(places))] if fit.parts else values
     return (values[..., 0] if values.shape[-1] == 1 else values)[fit.distribution.has_estimate :]
 
 
 def fitted(fit: FittedModel, data: Data | None = None) -> pd.Series | pd.DataFrame:
     """Each row's expected outcome, or its probability of each category, under the data's index."""
-    context, frame = fit.context, fit.fitted_rows(data)[0]
-    predictor = Predictor.of(context, fit.all_draws().centre(), frame)
-    means = context.family.mean(predictor.rows.predict(predictor.effects[:, 0]))
+    context, frame = fit.context, with_rows(fit, data).fitted_rows(None)[0]
+    eta = np.empty((len(context.layout.predictors), len(frame)))
+    for _, part, rows, own in by_part(fit, Population.of(frame, np.ones(len(frame)))):
+        eta[:, rows] = next(Predictor.of(part.context, part.all_draws().centre(), own.frame).by_draw())
+    means = context.family.mean(eta)
     if len(means) > 1:
         return pd.DataFrame(means.T, frame.index, list(context.categories))
     size = context.spec.size_column
@@ -97,13 +103,13 @@ def prediction_table(
         raise ApcError("Linear predictors don't add up. Use by= with scale='mean' or 'outcome'.")
     else:
         index, grouped, how = _grouped(context, rows, by, combine)
-        predictor = Predictor.of(context, fit.all_draws(), new, seed)
-        chunks, what = iter([weighted_sums(predictor, grouped, len(index), scale, seed)]), f"{what}, {how}"
-    has_estimate = fit.distribution.has_estimate
-    table = pd.concat(
-        [summarise_values(values.reshape(len(values), -1), has_estimate, interval, True) for values in chunks]
-    )
-    labels = _categories(context, scale)
+        sums = weighted_sums(fit, grouped, len(index), scale, seed)
+        chunks, what = iter([(np.arange(len(index)), sums)]), f"{what}, {how}"
+    has_estimate, labels, summaries = fit.distribution.has_estimate, _categories(context, scale), []
+    for places, values in chunks:
+        summary = summarise_values(values.reshape(len(values), -1), has_estimate, interval, True)
+        summaries.append(summary.set_axis(places.repeat(len(labels) or 1)))
+    table = pd.concat(summaries).sort_index(kind="stable")
     table.index = index.repeat(len(labels) or 1)
     if labels:
         table.insert(0, "category", list(labels) * len(index))
@@ -112,13 +118,17 @@ def prediction_table(
     return noted(table if by is None else table.reset_index(), notes)
 
 
-def _by_row(fit: FittedModel, rows: Population, scale: str, seed: int) -> Iterator[np.ndarray]:
-    """A few rows at a time, shaped (draw, row, category)."""
-    context, draws = fit.context, fit.all_draws()
-    as_latent_mean = scale == "link" and context.layout.has_cutpoints
-    first_cutpoint = context.identification.by_convention(quantities.intercept(context).weights[:1])
-    for _, values in Predictor.of(context, draws, rows.frame, seed).on_scale(rows, scale, seed):
-        yield values[..., :1] + (draws.effects @ first_cutpoint.T)[:, None] if as_latent_mean else values
+def _by_row(
+    fit: FittedModel, rows: Population, scale: str, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """A few rows at a time: their places, and their values shaped (draw, row, category)."""
+    for place, part, places, own in by_part(fit, rows):
+        context, draws, own_seed = part.context, part.all_draws(), seed + place * SEED_STRIDE
+        first_cutpoint = context.identification.by_convention(quantities.intercept(context).weights[:1])
+        for some, values in Predictor.of(context, draws, own.frame, own_seed).on_scale(own, scale, own_seed):
+            if scale == "link" and context.layout.has_cutpoints:  # the latent mean
+                values = values[..., :1] + (draws.effects @ first_cutpoint.T)[:, None]
+            yield places[some], values
 
 
 def _grouped(context: Context, rows: Population, by: Any, combine: str) -> tuple[pd.Index, Population, str]:

@@ -1,7 +1,7 @@
 """Predictions for any rows, for each draw, a few rows at a time."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,14 @@ from scipy import sparse
 from apcstan.errors import ApcError
 from apcstan.estimands import observed
 from apcstan.estimands.context import Context
+from apcstan.estimands.departures import RowDepartures, check_groups, row_departures
 from apcstan.estimands.draws import Draws
-from apcstan.estimands.population import Population
+from apcstan.estimands.population import Population, Shift
+from apcstan.model.coefficients import Block
 from apcstan.model.layout import Layout
-from apcstan.model.mappers import Placed
+from apcstan.model.mappers import NO_NOISE, Placed
 from apcstan.model.rows import Rows
+from apcstan.model.tiers import Tier, mean_departure
 
 NUMBERS_AT_ONCE = 1_000_000
 
@@ -27,6 +30,7 @@ class Predictor:
         effects: Shaped (predictor, draw, entry), with new levels drawn.
         estimable: Whether each row's predictors are settled.
         unseen: Whether each has a level that was drawn from its prior.
+        departures: What each tier adds to the `effects`, which are then the common ones.
     """
 
     context: Context
@@ -36,12 +40,15 @@ class Predictor:
     effects: np.ndarray
     estimable: np.ndarray
     unseen: np.ndarray
+    departures: list[RowDepartures]
 
     @classmethod
     def of(cls, context: Context, draws: Draws, frame: pd.DataFrame, seed: int = 0) -> Predictor:
         layout = context.layout
         layout.require_effects()
-        rows, placed = layout.place(observed.inputs(context, frame))
+        inputs = observed.inputs(context, frame)
+        check_groups(context, inputs.frame)
+        rows, placed = layout.place(inputs)
         unseen = {
             name: one.unseen for name, one in placed.items() if one.unseen is not None and one.unseen.any()
         }
@@ -50,26 +57,62 @@ class Predictor:
                 f"These rows have levels of {next(iter(unseen))!r} that the fit never saw. Maximum likelihood has "
                 "no prior to continue them with; use fit()."
             )
-        effects = _with_new_levels(layout, placed, draws.effects)
-        _add_prior_noise(layout, placed, rows, draws, effects, np.random.default_rng(seed))
+        draws = replace(draws, effects=draws.effects - mean_departure(context.tiers, draws.departures))
+        effects, rng = _with_new_levels(layout, placed, draws.effects), np.random.default_rng(seed)
+        for block, predictors, entries, root in _prior_noise(layout, placed, rows, draws.blocks):
+            noise = draws.sd_of(block)[:, None] * rng.normal(size=(len(draws), root.shape[1])) @ root.T
+            effects[predictors, :, entries] += noise
+        departures = [
+            _of_a_tier(layout, tier, placed, rows, inputs.frame, draws, rng) for tier in context.tiers
+        ]
         moved = rows.predict(_with_new_levels(layout, placed, context.identification.unsettled.T))
         estimable = ~(np.abs(moved) > 1e-5).any((0, 1))
-        return cls(
-            context,
-            draws,
-            rows,
-            placed,
-            effects,
-            estimable,
-            np.any([np.zeros(len(frame)), *unseen.values()], 0),
-        )
+        if context.unsettled is not None:
+            along = replace(
+                context, unsettled=None, tiers=tuple(replace(t, shares=0 * t.shares) for t in context.tiers)
+            )
+            for some, eta in cls.of(along, context.unsettled, frame).chunks():
+                estimable[some] &= ~(np.abs(eta) > 1e-5).any((0, 1))
+        is_unseen = np.any([np.zeros(len(frame)), *unseen.values(), *(one.is_new for one in departures)], 0)
+        return cls(context, draws, rows, placed, effects, estimable, is_unseen, departures)
 
-    def chunks(self, rows: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some rows, and their predictors shaped (predictor, draw, row)."""
+    def by_draw(self) -> Iterator[np.ndarray]:
+        """Every row's predictors, shaped (predictor, row), in each draw."""
+        every = np.arange(len(self.rows))
+        designs = [
+            one.design(every, (self.rows.matrix() @ own for own in one.basis)) for one in self.departures
+        ]
+        step = np.clip(NUMBERS_AT_ONCE // (len(every) * len(self.effects)), 1, len(self.draws))
+        for some in (slice(start, start + step) for start in range(0, len(self.draws), step)):
+            eta = self.rows.predict(self.effects[:, some])
+            for one, design in zip(self.departures, designs, strict=True):
+                eta += one.predict(design, some)
+            yield from eta.swapaxes(0, 1)
+
+    def chunks(
+        self, rows: np.ndarray | None = None, shift: Shift | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some rows, and their predictors shaped (predictor, draw, row). A shift is by each row's own group."""
+        layout, predictors = self.context.layout, len(self.effects)
+        if shift:
+            functions = self.context.identification.by_convention(layout.in_predictors(shift.functions))
+            shifts = (
+                (self.draws.effects @ functions.T).reshape(len(self.draws), predictors, -1).swapaxes(0, 1)
+            )
         rows = np.arange(len(self.rows)) if rows is None else rows
         count = np.clip(len(rows) * self.effects[..., 0].size // NUMBERS_AT_ONCE, 1, len(rows))
         for chunk in np.array_split(rows, count):
-            yield chunk, self.rows.take(chunk).predict(self.effects)
+            own = self.rows.take(chunk)
+            eta = own.predict(self.effects)
+            if shift:
+                eta += shifts @ shift.amounts[chunk].T
+            for one in self.departures:
+                columns = np.array([own.matrix() @ basis for basis in one.basis])
+                if shift:
+                    fitted = (functions @ one.tier.basis).reshape(predictors, len(shift.functions), -1)
+                    columns[..., : fitted.shape[-1]] += shift.amounts[chunk] @ fitted
+                eta += one.predict(one.design(chunk, columns))
+            yield chunk, eta
 
     def on_scale(
         self, population: Population, scale: str, seed: int = 0
@@ -79,19 +122,11 @@ class Predictor:
         Args:
             scale: "link"; or "mean" or "outcome", for all the copies of each row.
         """
-        context, draws, shift = self.context, self.draws, population.shift
-        layout, family, rng = context.layout, context.family, np.random.default_rng([seed, 1])
+        draws, family, rng = self.draws, self.context.family, np.random.default_rng([seed, 1])
         size, copies = (
             np.ones(len(self.rows)) if x is None else x for x in (population.size, population.copies)
         )
-        if shift:
-            functions = context.identification.by_convention(layout.in_predictors(shift.functions))
-            shifts = (
-                (draws.effects @ functions.T).reshape(len(draws), len(layout.predictors), -1).swapaxes(0, 1)
-            )
-        for rows, eta in self.chunks():
-            if shift:
-                eta += shifts @ shift.amounts[rows].T
+        for rows, eta in self.chunks(shift=population.shift):
             if scale == "link":
                 values = eta
             else:
@@ -128,22 +163,37 @@ def _with_new_levels(layout: Layout, placed: dict[str, Placed], effects: np.ndar
     return np.concatenate(parts, axis=-1)
 
 
-def _add_prior_noise(
-    layout: Layout,
-    placed: dict[str, Placed],
-    rows: Rows,
-    draws: Draws,
-    effects: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
-    curves = [
-        (curve, draws.sds[:, [place]]) for place, block in enumerate(draws.blocks) for curve in block.curves
-    ]
+def _prior_noise(
+    layout: Layout, placed: dict[str, Placed], rows: Rows, blocks: Sequence[Block]
+) -> Iterator[tuple[Block, int | slice, slice, np.ndarray]]:
+    """For each curve with new levels: its sd's block, its predictors and entries, and the root of their noise."""
     for name, one in placed.items():
-        for curve, sd in curves:
+        for block, curve in ((block, curve) for block in blocks for curve in block.curves):
             if one.extension and curve.term == name:
                 loadings = layout.loadings(layout.curve(name))
                 root = np.kron(loadings[loadings.argmax(1) == curve.copy].T, one.extension.root)
-                predictors = slice(None) if curve.predictor is None else curve.predictor
-                noise = sd * rng.normal(size=(len(draws), root.shape[1])) @ root.T
-                effects[predictors, :, rows.entries[name]] += noise
+                yield (
+                    block,
+                    slice(None) if curve.predictor is None else curve.predictor,
+                    rows.entries[name],
+                    root,
+                )
+
+
+def _of_a_tier(
+    layout: Layout,
+    tier: Tier,
+    placed: dict[str, Placed],
+    rows: Rows,
+    frame: pd.DataFrame,
+    draws: Draws,
+    rng: np.random.Generator,
+) -> RowDepartures:
+    bases, sds = [_with_new_levels(layout, placed, tier.basis.T).swapaxes(1, 2)], []
+    for block, predictors, entries, root in _prior_noise(layout, placed, rows, tier.coefficients.blocks):
+        left, sizes, _ = np.linalg.svd(root, full_matrices=False)  # so that each node takes few numbers
+        if (kept := sizes > NO_NOISE).any():
+            bases.append(np.zeros((*bases[0].shape[:2], kept.sum())))
+            bases[-1][predictors, entries] = (left * sizes)[:, kept]
+            sds.append(draws.sd_of(block))
+    return row_departures(tier, frame, draws, bases, sds, rng)

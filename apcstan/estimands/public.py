@@ -11,17 +11,19 @@ import pandas as pd
 
 from apcstan.data.coarse import FEWEST_ALIKE, is_coarse, outer_ends
 from apcstan.data.columns import is_categorical
-from apcstan.errors import ApcError
+from apcstan.errors import ApcError, in_words
 from apcstan.estimands.context import Context
 from apcstan.estimands.findings import Findings
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.normal import Normal
 from apcstan.estimands.posterior import Posterior
 from apcstan.estimands.provenance import Provenance
-from apcstan.estimands.sampled import with_convergence
+from apcstan.estimands.sampled import with_convergence_by_set
 from apcstan.model import privacy
 from apcstan.model.mappers import OverNames
+from apcstan.model.tiers import Role, Tier
 from apcstan.model.withhold import identification_without, layout_without
+from apcstan.spec.groups import Separate
 from apcstan.spec.priors import as_priors
 
 
@@ -31,7 +33,19 @@ def to_write[AnyFit: FittedModel](fit: AnyFit, rows: bool) -> AnyFit:
         return fit
     for frame in fit.frames[:1]:
         _refuse_exact_times(fit.context, frame)
+        _refuse_respondents_as_groups(fit, frame)
     return public(fit)
+
+
+def _refuse_respondents_as_groups(fit: FittedModel, frame: pd.DataFrame) -> None:
+    """Separate groups can't be withheld, since nothing would be left."""
+    spec = fit.context.spec
+    columns = [one.column for one in spec.by if isinstance(one, Separate)]
+    if columns and privacy.are_respondents(privacy.sizes_of_groups(spec, frame, columns)):
+        raise ApcError(
+            f"Most groups of {in_words(map(repr, columns))} have only a few respondents, whose effects the file "
+            "would list. Pool the groups, or pass rows=True."
+        )
 
 
 def _refuse_exact_times(context: Context, frame: pd.DataFrame) -> None:
@@ -58,18 +72,50 @@ def public[AnyFit: FittedModel](fit: AnyFit) -> AnyFit:
     Any `frames` stay, for the caller to aggregate or leave out.
     """
     context = fit.context
+    if fit.parts:
+        context = _without_extremes(context, fit.frames[0]) if fit.frames else context
+        return _with_parts(replace(fit, context=context), [public(part) for part in fit.parts])
     if not fit.frames:
         return without_columns(fit, _private_in_format_1(context))
     frame = fit.frames[0]
     columns = privacy.private_columns(context.spec, context.layout, context.coding, frame)
+    columns += privacy.private_tiers(context.spec, context.tiers, frame)
     return without_columns(replace(fit, context=_without_extremes(context, frame)), columns)
+
+
+def _with_parts[AnyFit: FittedModel](fit: AnyFit, parts: list[FittedModel]) -> AnyFit:
+    """A column that is private in one separate group is so in all."""
+    withheld = list(dict.fromkeys(name for part in parts for name in part.context.layout.withheld))
+    layout = replace(fit.context.layout, withheld=tuple(withheld))
+    parts = [without_columns(part, withheld) for part in parts]
+    cells = () if withheld else fit.cells
+    return replace(fit, context=replace(fit.context, layout=layout), parts=tuple(parts), cells=cells)
+
+
+def _without_tiers[AnyFit: FittedModel](fit: AnyFit, names: list[str]) -> AnyFit:
+    """If pooled groups are private, the groups that they lie within go too."""
+    context = fit.context
+    if not any(tier.name in names for tier in context.tiers):
+        return fit
+    if any(getattr(one, "neighbours", None) and one.column in names for one in context.spec.by):
+        raise ApcError(
+            "The neighbours name groups that are private. Give them private=False, or pass rows=True."
+        )
+    keeps_groups = not set(names) & set(context.spec.group_columns)
+    tiers = tuple(t for t in context.tiers if t.name not in names and (keeps_groups or t.role == Role.TERM))
+    context = replace(context, tiers=tiers, populations=context.populations if keeps_groups else None)
+    departures = {tier.name: fit.distribution.departures[tier.name] for tier in tiers}
+    return replace(fit, context=context, distribution=replace(fit.distribution, departures=departures))
 
 
 def without_columns[AnyFit: FittedModel](fit: AnyFit, columns: list[str]) -> AnyFit:
     """The fit with nothing left of these columns' terms but the sds that their levels share."""
-    old = fit.context
-    if not columns or old.layout.withheld:
+    if not columns or fit.context.layout.withheld:
         return fit
+    if fit.parts:
+        return _with_parts(fit, [without_columns(part, columns) for part in fit.parts])
+    fit = _without_tiers(fit, columns)
+    old = fit.context
     dummies = {
         name: column
         for column in columns
@@ -81,6 +127,13 @@ def without_columns[AnyFit: FittedModel](fit: AnyFit, columns: list[str]) -> Any
     column_of = dummies | slopes | {name: column for name, column in curves.items() if column in columns}
     _refuse_named_levels(old, column_of)
     layout, matrix = layout_without(old.layout, columns, list(dummies))
+    if old.tiers and layout.size < old.layout.size:
+        if old.spec.common:
+            raise ApcError(
+                f"The private {in_words(map(repr, columns))} can't be left out of groups with common terms. Give "
+                "it private=False, or pass rows=True."
+            )
+        old = replace(old, tiers=tuple(_mapped_tier(tier, matrix) for tier in old.tiers))
     recipes = {name: recipe for name, recipe in old.coding.recipes.items() if name not in dummies}
     context = replace(
         old,
@@ -91,7 +144,7 @@ def without_columns[AnyFit: FittedModel](fit: AnyFit, columns: list[str]) -> Any
     if isinstance(fit.distribution, Posterior) and isinstance(fit.method, Provenance):
         own_sds = [name for name in slopes if not old.layout.curve(name).main.curve.sd_name]
         posterior = _mapped_draws(fit.distribution, matrix, own_sds)
-        posterior = _with_convergence_by_set(context, posterior, fit.method.is_approximate)
+        posterior = with_convergence_by_set(context, posterior, fit.method.is_approximate)
         return replace(fit, context=context, distribution=posterior, cells=())
     assert isinstance(fit.distribution, Normal) and isinstance(fit.method, Findings)
     findings = fit.method
@@ -100,6 +153,11 @@ def without_columns[AnyFit: FittedModel](fit: AnyFit, columns: list[str]) -> Any
         findings = replace(findings, no_estimate=missing)
     normal = _mapped_estimate(fit.distribution, matrix)
     return replace(fit, context=context, distribution=normal, method=findings, cells=())
+
+
+def _mapped_tier(tier: Tier, matrix: np.ndarray) -> Tier:
+    coefficients = replace(tier.coefficients, origin=np.zeros(len(matrix)), basis=matrix @ tier.basis)
+    return replace(tier, coefficients=coefficients)
 
 
 def _private_in_format_1(context: Context) -> list[str]:
@@ -137,27 +195,21 @@ def _refuse_named_levels(context: Context, column_of: dict[str, str]) -> None:
 
 def _mapped_draws(posterior: Posterior, matrix: np.ndarray, own_sds: list[str]) -> Posterior:
     """Draws of matrix @ effects. `own_sds` are the private terms that have an sd for each level."""
-    kept = [place for place, block in enumerate(posterior.blocks) if block.curves[0].term not in own_sds]
+    kept = [
+        place
+        for place, block in enumerate(posterior.blocks)
+        if not (block.curves and block.curves[0].term in own_sds)
+    ]
     blocks = tuple(posterior.blocks[place] for place in kept)
     smoothed = posterior.smoothed and _mapped_estimate(posterior.smoothed, matrix)
     effects, sds = posterior.effects @ matrix.T, posterior.sds[..., kept]
     return replace(posterior, effects=effects, sds=sds, blocks=blocks, smoothed=smoothed)
 
 
-def _with_convergence_by_set(context: Context, posterior: Posterior, is_approximate: bool) -> Posterior:
-    """R-hat and ESS of the summary's remaining rows."""
-    each = []
-    for chains in np.split(np.arange(len(posterior.effects)), context.sets):
-        parameters = {name: draws[chains] for name, draws in posterior.parameters.items()}
-        own = replace(
-            posterior, effects=posterior.effects[chains], sds=posterior.sds[chains], parameters=parameters
-        )
-        each.append(with_convergence(context, own, is_approximate))
-    return replace(posterior, convergence=Posterior.pooled(each).convergence)
-
-
 def _mapped_estimate(normal: Normal, matrix: np.ndarray) -> Normal:
     """The estimate of matrix @ effects. Its root is made anew, since the old one has a column for each level."""
+    if normal.departures:  # whose columns must stay those of the root
+        return normal.restacked(normal.stacked() @ matrix.T)
     between_sets = normal.sets if normal.sets > 1 else 0
     within, between = np.hsplit(matrix @ normal.root, [normal.root.shape[1] - between_sets])
     root = np.hstack([np.linalg.qr(within.T).R.T, between])

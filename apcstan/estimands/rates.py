@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from apcstan.data.axis import TimeAxis
 from apcstan.data.sample import Data
 from apcstan.errors import ApcError
 from apcstan.estimands.average import average, fitted_populations
+from apcstan.estimands.by_group import Results, by_group, stacked
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.intervals import EQUAL_TAILED, VALUES, Interval, Transform
 from apcstan.estimands.linear import Linear, linear_table, withheld, withheld_notes
@@ -81,6 +83,13 @@ class Functions:
         return self.deviation("cohort") - self.deviation("period") + np.outer(older, self.drift)
 
 
+def _of_all_groups(results: Results) -> RatePanel:
+    return RatePanel(
+        *(stacked([(key, getattr(own, one.name)) for key, own in results]) for one in fields(RatePanel))
+    )
+
+
+@by_group(_of_all_groups)
 def rate_panel(
     fit: FittedModel,
     prob: float = 0.9,
@@ -101,6 +110,7 @@ def rate_panel(
         age, period: The reference cell, which also fixes the reference cohort; by default the middle.
         per: The exposure that rates refer to.
         data: The fitted rows again, for a loaded fit with covariates that it could not keep.
+        by: Columns of the model's groups, for each group's panel.
     """
     context, chosen, per = fit.context, Interval(prob, interval), positive("per", per)
     functions = _functions(context.layout, age, period)
@@ -167,11 +177,15 @@ def _functions(layout: Layout, age: Any, period: Any) -> Functions:
         {time: axis.grid_cells * (axis.weights > 0) for time, axis in layout.axes.items()}
     )
     ages, periods, cohorts = (layout.axes[time] for time in AXES)
-    i, j = (
-        (len(axis) - 1) // 2 if at is None else axis.find(at) for axis, at in ((ages, age), (periods, period))
-    )
+    i, j = (_middle(axis) if at is None else axis.find(at) for axis, at in ((ages, age), (periods, period)))
     k = int(cohorts.places(periods.positions[[j]] - ages.positions[[i]])[0])
     return Functions(average_surface(layout), {"age": i, "period": j, "cohort": k})
+
+
+def _middle(axis: TimeAxis) -> int:
+    """If it has no weight, as where a group lacks it, the middle of the levels that have some."""
+    middle, weighted = (len(axis) - 1) // 2, np.flatnonzero(axis.weights)
+    return middle if middle in weighted else int(weighted[(len(weighted) - 1) // 2])
 
 
 def _of_real_rows(
@@ -185,7 +199,9 @@ def _of_real_rows(
 ) -> Table:
     """Replace rates at the average predictor by the average of real rows' rates, where those differ."""
     context, ages = fit.context, functions.surface.layout.axes["age"]
-    has_covariates = bool(set(context.predictor_columns) - set(context.times.columns.values()))
+    is_one_group = context.populations is not None and len(context.populations.labels) == 1 and not fit.parts
+    fixed = [*context.times.columns.values(), *(context.spec.group_columns if is_one_group else ())]
+    has_covariates = bool(set(context.predictor_columns) - set(fixed))
     is_grouped = any(curve and curve.is_grouped for curve in (context.spec.age, context.spec.period))
     if not context.family.has_rates:
         return noted(table, [*table.notes, "Covariates are at their means."]) if has_covariates else table
@@ -203,7 +219,8 @@ def _of_real_rows(
         _in_reference_period(fit, cells, functions, added, per) for cells in fitted_populations(fit, data)
     ]
     values = average(fit, populations, len(ages)).table(fit, pd.DataFrame(index=range(len(ages))), interval)
-    table[VALUES] = values[VALUES].where(table["mean"].notna(), axis=0)
+    has_rows = np.all([np.isin(np.arange(len(ages)), one.group) for one in populations], axis=0)
+    table[VALUES] = values[VALUES].where(table["mean"].notna() & has_rows, axis=0)
     return noted(table, [*table.notes, "They average over the reference period's rows, by their exposure."])
 
 

@@ -11,6 +11,9 @@ from apcstan.estimands.context import Context
 from apcstan.estimands.diagnostics import Diagnostics
 from apcstan.estimands.posterior import Posterior
 from apcstan.estimands.quantities import Quantity, reported
+from apcstan.model.coefficients import partners
+
+MOST_MONITORED = 500  # of each tier's coefficients. Among many more, some R-hat would be high by chance.
 
 
 def variables(context: Context, posterior: Posterior) -> list[tuple[Quantity, np.ndarray]]:
@@ -28,11 +31,21 @@ def variables(context: Context, posterior: Posterior) -> list[tuple[Quantity, np
         weights = np.zeros((len(levels), posterior.effects.shape[-1]))
         return Quantity(name, {"level": levels} if any(levels) else {}, weights)
 
+    shares: dict[str, dict[str, np.ndarray]] = {}  # of BYM2's variance
     others = [(hyperparameter(name, ("",)), draws) for name, draws in posterior.parameters.items()]
     for name in dict.fromkeys(block.name for block in posterior.blocks):
         own = {place: block for place, block in enumerate(posterior.blocks) if block.name == name}
         draws = posterior.sds[..., list(own)] / [block.design_scale for block in own.values()]
         others.append((hyperparameter(name, tuple(block.level for block in own.values())), draws))
+    for spatial, other in partners(posterior.blocks):
+        block = posterior.blocks[other]
+        share = 1 / (1 + (posterior.sds[..., [other]] / posterior.sds[..., [spatial]]) ** 2)
+        name = f"spatial_share_{block.name.removeprefix('sd_')}"
+        shares.setdefault(name, {})[block.level] = share
+    for name, by_level in shares.items():
+        others.append(
+            (hyperparameter(name, tuple(by_level)), np.concatenate(list(by_level.values()), axis=-1))
+        )
     first_curve = sum(not quantity.is_curve for quantity, _ in linear)
     return [*linear[:first_curve], *others, *linear[first_curve:]]
 
@@ -47,6 +60,28 @@ def with_convergence(context: Context, posterior: Posterior, is_approximate: boo
     return replace(posterior, convergence=values)
 
 
+def with_convergence_by_set(context: Context, posterior: Posterior, is_approximate: bool) -> Posterior:
+    """For a posterior whose imputed sets have been pooled."""
+    each = []
+    for chains in np.split(np.arange(len(posterior.effects)), context.sets):
+        parameters = {name: draws[chains] for name, draws in posterior.parameters.items()}
+        own = Posterior(posterior.effects[chains], posterior.sds[chains], parameters, posterior.blocks, {})
+        each.append(with_convergence(context, own, is_approximate))
+    return replace(posterior, convergence=Posterior.pooled(each).convergence)
+
+
+def with_group_convergence(posterior: Posterior) -> Posterior:
+    """That of an even spread of each tier's coefficients."""
+    chosen = []
+    for theta in posterior.departures.values():
+        every = theta.reshape(-1, *posterior.effects.shape[:2])
+        chosen.append(every[np.unique(np.linspace(0, len(every) - 1, MOST_MONITORED).astype(int))])
+    if not chosen:
+        return posterior
+    found = convergence(np.moveaxis(np.concatenate(chosen, dtype=float), 0, -1))
+    return replace(posterior, group_convergence=np.where(np.isnan(found), np.c_[[np.inf, 0, 0]], found))
+
+
 def diagnose(posterior: Posterior, attempts: tuple[str, ...]) -> Diagnostics:
     """Of a posterior whose convergence is known."""
     found = posterior.statistics
@@ -54,7 +89,10 @@ def diagnose(posterior: Posterior, attempts: tuple[str, ...]) -> Diagnostics:
         share = float(found["effective_share"].min()) if "effective_share" in found else None
         return Diagnostics(0, np.nan, np.nan, (), float(found["pareto_k"].max()), share)
     assert posterior.convergence is not None
-    rhat, bulk, tail = posterior.convergence[:, ~np.isnan(posterior.convergence).all(0)]
+    every = np.hstack(
+        [own for own in (posterior.convergence, posterior.group_convergence) if own is not None]
+    )
+    rhat, bulk, tail = every[:, ~np.isnan(every).all(0)]
     least = float(np.min([bulk, tail])) if len(rhat) else 0.0
     return Diagnostics(int(found["divergent__"].sum()), float(rhat.max(initial=0)), least, attempts)
 

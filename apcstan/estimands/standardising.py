@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +12,8 @@ import pandas as pd
 from apcstan.data import labels
 from apcstan.data.sample import Data
 from apcstan.errors import ApcError, listed
-from apcstan.estimands.average import average, fitted_populations
+from apcstan.estimands.average import Averages, average, fitted_populations
+from apcstan.estimands.by_group import by_group
 from apcstan.estimands.context import Context
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.intervals import EQUAL_TAILED, Interval
@@ -31,6 +33,7 @@ class Band:
     share: float
 
 
+@by_group()
 def standardised(
     fit: FittedModel,
     standard: Mapping[Any, float] | pd.Series,
@@ -49,21 +52,33 @@ def standardised(
         standard: The population in each band, by label or by lower bound. Any scale will do.
         per: A multiplier: by default 100,000 for rates, and otherwise 1.
         data: The fitted rows again, for a loaded fit with covariates that it could not keep.
+        by: Columns of the model's groups, for each group's rates.
     """
-    context, chosen = fit.context, Interval(prob, interval)
+    chosen, (levels, averages) = Interval(prob, interval), standardised_draws(fit, standard, per, data)
+    table = withheld(leading(averages.table(fit, pd.DataFrame({"level": levels}), chosen)), allow_prior)
+    note = f"Fitted values per {_per(fit.context, per):,g}, standardised to the given ages. The standard is a convention."
+    return noted(table, [*fit.notes(chosen), note, *withheld_notes(table)])
+
+
+def _per(context: Context, per: float | None) -> float:
+    return (100_000 if context.family.has_rates else 1) if per is None else positive("per", per)
+
+
+def standardised_draws(
+    fit: FittedModel, standard: Mapping[Any, float] | pd.Series, per: float | None, data: Data | None
+) -> tuple[list[Any], Averages]:
+    """The periods in which the fit has rows, and their standardised values."""
+    context = fit.context
     periods, bands = context.layout.axis("period"), _bands(standard)
     if "age" not in context.times.columns and not context.times.derived:
         raise ApcError(
             "Standardising needs the age column. Name it in a term, or as age=apc.omit('its name')."
         )
-    per = (100_000 if context.family.has_rates else 1) if per is None else positive("per", per)
-    populations = [_standard(context, cells, bands, per) for cells in fitted_populations(fit, data)]
-    averages = average(fit, populations, len(periods))
-    table = withheld(
-        leading(averages.table(fit, pd.DataFrame({"level": periods.labels}), chosen)), allow_prior
-    )
-    note = f"Fitted values per {per:,g}, standardised to the given ages. The standard is a convention."
-    return noted(table, [*fit.notes(chosen), note, *withheld_notes(table)])
+    each = fitted_populations(fit, data)
+    seen = [periods.places_of_labels(context.times.place(cells.frame)["period"].grouped) for cells in each]
+    kept = reduce(np.intersect1d, seen, np.arange(len(periods)))
+    populations = [_standard(context, cells, bands, _per(context, per), kept) for cells in each]
+    return [periods.labels[place] for place in kept], average(fit, populations, len(kept))
 
 
 def _bands(standard: Mapping[Any, float] | pd.Series) -> list[Band]:
@@ -94,8 +109,10 @@ def _bands(standard: Mapping[Any, float] | pd.Series) -> list[Band]:
     ]
 
 
-def _standard(context: Context, cells: Population, bands: list[Band], per: float) -> Population:
-    """Each period's cells, weighted so that every band has its share. An empty band borrows the nearest period's."""
+def _standard(
+    context: Context, cells: Population, bands: list[Band], per: float, kept: np.ndarray
+) -> Population:
+    """Each `kept` period's cells, weighted so that every band has its share. An empty band borrows the nearest period's."""
     axes, axis = context.times.place(cells.frame), context.layout.axis("period")
     ages, level = axes["age"].label, axis.places_of_labels(axes["period"].grouped)
     frames, weights, groups = [], [], []
@@ -107,12 +124,12 @@ def _standard(context: Context, cells: Population, bands: list[Band], per: float
                 f"{listed(labels.as_labels(np.unique(ages)), 30)}. Leave that band out, or merge it with another."
             )
         periods = axis.positions[level[inside]]
-        taken = [inside[nearest_in_time(periods, period)] for period in axis.positions]
-        rows, group = np.concatenate(taken), np.repeat(np.arange(len(axis)), [len(own) for own in taken])
-        is_own = level[rows] == group
+        taken = [inside[nearest_in_time(periods, period)] for period in axis.positions[kept]]
+        rows, group = np.concatenate(taken), np.repeat(np.arange(len(kept)), [len(own) for own in taken])
+        is_own = level[rows] == kept[group]
         frames.append(cells.frame.iloc[rows[is_own]])
         if not is_own.all():
-            examples = np.array([np.argmax(level == wanted) for wanted in group[~is_own]])
+            examples = np.array([np.argmax(level == wanted) for wanted in kept[group[~is_own]]])
             frames.append(moved_in_time(context, cells, rows[~is_own], examples))
         weight = cells.take(rows).grouped(group).weight * band.share * per
         weights += [weight[is_own], weight[~is_own]]

@@ -6,6 +6,7 @@ import scipy
 
 from apcstan.errors import listed
 from apcstan.estimands import quantities, sampled
+from apcstan.estimands.by_group import by_group
 from apcstan.estimands.context import Context
 from apcstan.estimands.findings import Findings
 from apcstan.estimands.fitted import FittedModel
@@ -22,13 +23,17 @@ FORMATS = {
     "fmi": "{:.2f}".format,
 }
 
+MOST_PRINTED = 30  # rows, where each of many groups has its own
 
+
+@by_group()
 def summary(fit: FittedModel, prob: float = 0.9, interval: str = "hdi") -> Table:
     """Every coefficient, slope, sd and effect, in the data's own units, with what it rests on.
 
     Args:
         prob: The probability within each interval.
         interval: "hdi" for highest-density, or "equal-tailed".
+        by: Columns of the model's groups, for each group's summary.
     """
     chosen = Interval(prob, interval)
     return noted(
@@ -46,8 +51,21 @@ def without_curves(fit: FittedModel, interval: Interval) -> pd.DataFrame:
 
 
 def _everything(fit: FittedModel, interval: Interval) -> pd.DataFrame:
-    if isinstance(fit.distribution, Posterior):
-        return _of_draws(fit.context, fit.distribution, interval)
+    if not fit.parts or fit.context.populations is None:
+        return _of_one_fit(fit, interval)
+    tables = [_of_one_fit(fit, interval)]
+    for part, labels in zip(fit.parts, fit.context.populations.labels.to_numpy(), strict=True):
+        own = without_curves(part, interval)
+        tables.append(own.assign(term=own["term"] + f" ({', '.join(map(str, labels))})"))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _of_one_fit(fit: FittedModel, interval: Interval) -> pd.DataFrame:
+    if isinstance(posterior := fit.distribution, Posterior):
+        if posterior.convergence is None:  # as for one of several groups
+            is_approximate = getattr(fit.method, "is_approximate", False)
+            posterior = sampled.with_convergence_by_set(fit.context, posterior, is_approximate)
+        return _of_draws(fit.context, posterior, interval)
     assert isinstance(fit.method, Findings)
     return _of_estimates(fit, fit.distribution, fit.method, interval)
 
@@ -92,6 +110,10 @@ def description(context: Context) -> list[str]:
     ]
     if context.categories not in ((), (0, 1)):
         lines.append(f"Categories, in order: {listed(context.categories, 50)}.")
+    if context.populations and context.spec.by:
+        labels = context.populations.labels
+        counts = [f"{labels[name].nunique():,} of {name!r}" for name in labels]
+        lines.append(f"Groups: {', '.join(counts)}. Results take by=.")
     return [*lines, *context.about_privacy()]
 
 
@@ -101,6 +123,12 @@ def print_out(fit: FittedModel) -> str:
     table = without_curves(fit, interval)
     if set(table["rests_on"]) == {"data"}:
         table = table.drop(columns="rests_on")
+    more = []
+    if fit.parts and len(table) > MOST_PRINTED:
+        table, more = (
+            table[:MOST_PRINTED],
+            [f"... and {len(table) - MOST_PRINTED:,} more rows; see summary()."],
+        )
     return "\n".join(
         [
             *description(context),
@@ -108,6 +136,7 @@ def print_out(fit: FittedModel) -> str:
             *(wrapped(note, "  ") for note in context.assumptions()),
             "",
             table.to_string(index=False, float_format="{:.4g}".format, formatters=FORMATS),
+            *more,
             *map(wrapped, fit.notes(interval)),
             *([f"Curves: {', '.join(curves)}"] if curves else []),
             "",

@@ -43,7 +43,7 @@ def wald_tests(fit: FittedModel, hypotheses: dict[str, np.ndarray], allow_prior:
             else "Wald statistics, with F tests."
         )
     elif distribution.smoothed is None:
-        note = "p is from the posterior's normal approximation. Smoothing makes it very conservative; refit for a test."
+        note = "p is from the posterior's normal approximation. Smoothing makes it very conservative; use mle for a test."
     else:
         note = (
             "Tests of the smoothed estimates against their sampling error, on effective degrees of freedom."
@@ -126,7 +126,7 @@ def _rao_scott_test(normal: Normal, weights: np.ndarray, values: np.ndarray) -> 
 
 
 def _posterior_test(posterior: Posterior, weights: np.ndarray) -> tuple[float, float, float]:
-    """For a fit in format 1, which kept no smoothed estimate."""
+    """For one group among several, or a fit in format 1, which have no smoothed estimate."""
     mean, covariance = posterior.moments(weights)
     whitening = _whitening(covariance)
     if not len(whitening):

@@ -9,6 +9,7 @@ from typing import Any
 from apcstan.errors import ApcError, suggestion
 from apcstan.spec import assumptions, priors
 from apcstan.spec.assumptions import SLOPE, Convention, Restriction
+from apcstan.spec.groups import Pooled, Separate, pooled, separate
 from apcstan.spec.model import Specification
 from apcstan.spec.priors import NAMED_PRIORS, CoefficientPrior, Priors, SdPrior
 from apcstan.spec.terms import AXES, Curve, CurveOptions, Varying, omit
@@ -44,6 +45,7 @@ AFTER_FITTING: Makers = ASSUMPTIONS | {
     "slope_prior": assumptions.slope_prior,
     "minimum_norm": assumptions.minimum_norm,
 }
+GROUPINGS: Makers = {"separate": separate, "pooled": pooled}
 MODEL_KEYS = [field.name for field in fields(Specification)]
 
 
@@ -130,6 +132,9 @@ def model_arguments(table: Mapping[str, Any], where: str) -> dict[str, Any]:
         },
         "varying": lambda value: [call(varying, item, "[[varying]]") for item in many(value)],
         "terms": lambda value: [made(curve_makers(), item, "[[terms]]") for item in many(value)],
+        "by": lambda value: [
+            one if isinstance(one, str) else made(GROUPINGS, one, "[[by]]") for one in many(value)
+        ],
         "identify": lambda value: [made(ASSUMPTIONS, item, "identify") for item in many(value)],
         "priors": priors_from,
     }
@@ -172,6 +177,10 @@ def as_table(value: Any) -> Any:
             over = {} if value.over == "period" else {"over": value.over}
             reference = {} if value.reference is None else {"reference": as_table(value.reference)}
             return {"column": value.column} | over | curve | reference
+        case Separate():
+            return {"kind": "separate"} | _changed_fields(value)
+        case Pooled():
+            return {"kind": "pooled"} | _changed_fields(value)
         case Specification() | Priors():
             return _changed_fields(value)
         case tuple() | list():

@@ -1,5 +1,6 @@
 """The coefficients behind the effects: effects = origin + basis @ theta."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,7 @@ class Block:
     Attributes:
         name, level: The sd's row in a summary, such as "sd_party" and "Republican".
         design_scale: The design's value for an sd of 1 in the user's units.
+        partner: For the spatial part of BYM2, the `level` of its exchangeable part. Their prior is on the total.
     """
 
     name: str
@@ -32,6 +34,7 @@ class Block:
     prior: ScaledPrior
     design_scale: float
     curves: tuple[Smoothed, ...]
+    partner: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,9 @@ class Coefficients:
         return self.origin + theta @ self.basis.T
 
     def prior_precision(self, sds: np.ndarray) -> np.ndarray:
-        return np.r_[np.repeat(sds**-2.0, [block.size for block in self.blocks]), self.precision]
+        """`sds` begin with those of these blocks."""
+        sizes = [block.size for block in self.blocks]
+        return np.r_[np.repeat(sds[: len(sizes)] ** -2.0, sizes), self.precision]
 
     def in_order(self, theta: np.ndarray, cutpoints: int) -> np.ndarray:
         """Draws with their cutpoints sorted. Those lead the unpenalised coefficients, with a minus sign."""
@@ -71,3 +76,9 @@ class Coefficients:
         """These columns alone, with flat priors."""
         basis = self.basis[:, columns]
         return Coefficients(self.origin, basis, (), np.zeros(basis.shape[1]))
+
+
+def partners(blocks: Sequence[Block]) -> list[tuple[int, int]]:
+    """The places of the two parts of each BYM2 effect: the spatial, and then the exchangeable."""
+    place_of = {(block.name, block.level): place for place, block in enumerate(blocks)}
+    return [(place, place_of[one.name, one.partner]) for place, one in enumerate(blocks) if one.partner]

@@ -6,19 +6,30 @@ import numpy as np
 
 from apcstan.errors import IdentificationError
 from apcstan.model.cells import Cells
-from apcstan.model.coefficients import Coefficients
+from apcstan.model.coefficients import Block, Coefficients
 from apcstan.model.examine import examine
 from apcstan.model.explain import refusal
 from apcstan.model.identification import Identification
+from apcstan.model.leaves import Forest
 
 
 @dataclass(frozen=True)
 class Design(Cells):
+    """`with_tiers` widens the rows and coefficients, keeps the design that it began from, and plants any leaves."""
+
     coefficients: Coefficients
+    population: Design | None = None
+    forest: Forest | None = None
 
     @classmethod
     def of(cls, cells: Cells, coefficients: Coefficients) -> Design:
         return cls(**{f.name: getattr(cells, f.name) for f in fields(Cells)}, coefficients=coefficients)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        """The core's, and then the leaves'."""
+        of_leaves = self.forest.blocks if self.forest else ()
+        return (*self.coefficients.blocks, *(replace(block, curves=()) for block in of_leaves))
 
     def by_set(self) -> list[Design]:
         """The same coefficients on each imputed set."""
@@ -39,6 +50,7 @@ class Design(Cells):
             row_outcome=by_row,
             outcome=outcome,
             rows=self.rows.take(cells),
+            nodes=tuple(own[cells] for own in self.nodes),
         )
 
     def predictors(self, theta: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from scipy.linalg import null_space
 from apcstan.errors import ApcError, IdentificationError
 from apcstan.model import explain
 from apcstan.model.ambiguities import Catalogue
+from apcstan.model.between_groups import about_tiers
 from apcstan.model.cells import Cells
 from apcstan.model.coefficients import Coefficients
 from apcstan.model.cycles import CycleRows
@@ -118,6 +119,7 @@ def examine(cells: Cells, penalised: bool) -> Examination:
         cycle_sizes=convention,
         cycle_steps=steps_to_meet(cycles, convention),
     )
+    identification = identification.adding(*about_tiers(cells, identification, everything))
     refused = [direction for direction in candidates if not may_stay_open(direction)]
     return Examination(cells, declared if penalised else everything, rows, values, identification, refused)
 

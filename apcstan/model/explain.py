@@ -1,9 +1,14 @@
 """The identification in force, in plain sentences."""
 
-from apcstan.errors import in_words
+from collections.abc import Sequence
+
+import numpy as np
+
+from apcstan.errors import in_words, listed
 from apcstan.model.cycles import Cycle
 from apcstan.model.layout import Layout
 from apcstan.model.naming import Direction
+from apcstan.model.tiers import Tier
 from apcstan.notes import Kind, Note
 from apcstan.spec.model import Specification
 from apcstan.spec.terms import AXES
@@ -49,6 +54,28 @@ def about_restrictions(spec: Specification, overidentifying: int) -> list[Note]:
             "which settles how the other slopes differ between logits."
         )
     return [Note(text, Kind.ASSUMED) for text in texts]
+
+
+def about_groups(spec: Specification, tiers: Sequence[Tier]) -> list[Note]:
+    texts, has_three = [], len(spec.time_terms) == 3
+    if common := [time for time in spec.time_terms if time in spec.common]:
+        text = f"The groups are assumed to share the {in_words(common)} effect."
+        if has_three and (others := [time for time in AXES if time not in common]):
+            text += (
+                f" That identifies how they differ in {in_words(others)}, trends included, which reference= gives. "
+                "It settles no group's own trend."
+            )
+        texts.append(Note(text, Kind.ASSUMED))
+    elif spec.by and has_three and spec.may_stay_open:
+        text = "Each group has its own plane, so its trend is open too, and so is that of a difference between groups."
+        texts.append(Note(text, Kind.IDENTIFICATION))
+    for tier in tiers:
+        if tier.graph is not None and (alone := np.count_nonzero(tier.graph, axis=0) == 1).any():
+            islands = tier.nodes.iloc[tier.graph[:, alone].any(1), -1].unique()
+            texts.append(
+                Note(f"These areas have no neighbours, and are pooled as islands: {listed(islands)}.")
+            )
+    return texts
 
 
 def stated(spec: Specification) -> str:

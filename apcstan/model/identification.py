@@ -75,8 +75,8 @@ class Identification:
 
     @property
     def unsettled(self) -> np.ndarray:
-        """The directions that nothing settles, as columns."""
-        found = [one.directions for one in self.ambiguities if one.rests_on == "nothing"]
+        """The directions that nothing settles, and that move no fitted row, as columns."""
+        found = [one.directions for one in self.ambiguities if one.rests_on == "nothing" and one.is_exact]
         return np.hstack([self.movable[:, :0], *found])
 
     def is_open(self, term: str) -> bool:

@@ -52,6 +52,15 @@ class ScaledPrior:
                 return -(2 * self.shape + 1) * np.log(sd) - self.scale / sd**2
         return np.zeros_like(sd)
 
+    def log_tie(self, one: np.ndarray, other: np.ndarray | float) -> np.ndarray:
+        """What takes two sds from having this prior each to BYM2's prior.
+
+        That puts this one on their total, and a Beta(1/2, 1/2) on either's share of its square.
+        """
+        total = np.hypot(one, other)
+        apart = self.log_density(one) + self.log_density(np.asarray(other))
+        return self.log_density(total) - np.log(total) - apart
+
 
 def scaled_sd_prior(
     prior: SdPrior, large_effect: float, design_scale: float = 1.0, step_sd: float = 1.0

@@ -1,5 +1,7 @@
 """Which columns are private: their levels are respondents, or nearly, and their effects give outcomes away."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -11,6 +13,7 @@ from apcstan.model.layout import COVARIATES, Layout
 from apcstan.model.mappers import OverFunctions, OverNumbers
 from apcstan.model.multipliers import Membership
 from apcstan.model.term import CurveTerm, Term
+from apcstan.model.tiers import Role, Tier, distinct_labels
 from apcstan.spec.model import Specification
 
 MANY_LEVELS = 100  # a column is private by default if it has more levels than this,
@@ -66,6 +69,24 @@ def private_columns(spec: Specification, layout: Layout, coding: Coding, frame: 
     sizes = {name: np.bincount(pd.factorize(column)[0], people) for name, column in levels.items()}
     by_default = {name: are_respondents(own) for name, own in sizes.items()}
     return [name for name, is_private in (by_default | declared).items() if is_private]
+
+
+def private_tiers(spec: Specification, tiers: Sequence[Tier], frame: pd.DataFrame) -> list[str]:
+    """The names of those that are private, by the same rule."""
+    return [
+        tier.name
+        for tier in tiers
+        if tier.role in (Role.POOLED, Role.TERM)
+        and (
+            are_respondents(sizes_of_groups(spec, frame, tier.columns))
+            if tier.private is None
+            else tier.private
+        )
+    ]
+
+
+def sizes_of_groups(spec: Specification, frame: pd.DataFrame, columns: list[str]) -> np.ndarray:
+    return np.bincount(distinct_labels(frame[columns])[0], respondents(spec, frame))
 
 
 def are_respondents(sizes: np.ndarray) -> bool:

@@ -21,7 +21,8 @@ class Lookup:
         return len(self.index)
 
 
-Part = np.ndarray | Lookup  # a term's columns of Z: dense, shaped (row, entry), or one entry for each row
+# A term's columns of Z: dense, shaped (row, entry); one entry for each row; or, for a tier, sparse.
+Part = np.ndarray | Lookup | sparse.csr_array
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,9 @@ class Rows:
             if isinstance(part, Lookup):
                 at = part.index + self.entries[name].start
                 lookups += sparse.csr_array((part.multiplier, at, np.arange(count + 1)), shape=lookups.shape)
+            elif not isinstance(part, np.ndarray):
+                moved = (part.data, part.indices + self.entries[name].start, part.indptr)
+                lookups += sparse.csr_array(moved, shape=lookups.shape)
         where = np.concatenate([entries[self.entries[name]] for name in dense])
         return where, np.hstack([self.columns(name) for name in dense]), lookups
 

@@ -85,19 +85,19 @@ def identification_without(
     """
     ambiguities = []
     for one in identification.ambiguities:
-        directions = _image(matrix, one.directions)
+        directions = image(matrix, one.directions)
         if directions.size or not one.directions.size:
             ambiguities.append(_reworded(replace(one, directions=directions), renamed))
     return replace(
         identification,
         ambiguities=tuple(ambiguities),
-        movable=_image(matrix, identification.movable),
+        movable=image(matrix, identification.movable),
         cycle_sizes=np.linalg.solve(matrix @ matrix.T, matrix @ identification.cycle_sizes.T).T,
         cycle_steps=identification.cycle_steps @ matrix.T,
     )
 
 
-def _image(matrix: np.ndarray, directions: np.ndarray) -> np.ndarray:
+def image(matrix: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Orthonormal columns that span matrix @ directions."""
     left, sizes, _ = np.linalg.svd(matrix @ directions, full_matrices=False)
     return left[:, sizes > ROUNDING]

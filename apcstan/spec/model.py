@@ -6,6 +6,7 @@ from typing import Any
 
 from apcstan.errors import ApcError
 from apcstan.spec.assumptions import Convention, Restriction, by_prior, no_assumption
+from apcstan.spec.groups import Pooled, Separate, as_groupings
 from apcstan.spec.priors import Priors, SdPrior, as_priors
 from apcstan.spec.terms import AXES, Curve, Varying
 from apcstan.spec.values import as_tuple, one_of, whole
@@ -25,6 +26,7 @@ class Specification:
     cohort: Curve | None = None
     varying: Sequence[Varying] = ()
     terms: Sequence[Curve] = ()
+    by: Any = ()
     exposure: str | None = None
     trials: str | None = None
     counts: str | None = None
@@ -46,6 +48,7 @@ class Specification:
         for name in ("varying", "terms", "categories", "shared", "identify", "suppressed"):
             object.__setattr__(self, name, as_tuple(getattr(self, name)))
         object.__setattr__(self, "priors", as_priors(self.priors))
+        object.__setattr__(self, "by", as_groupings(self.by))
         if not isinstance(self.formula, str) or self.formula.count("~") < 1:
             raise ApcError(f"The formula must read like 'y ~ x1 + x2' or 'y ~ 1', not {self.formula!r}.")
         one_of("detrend", self.detrend, ("levels", "observations"))
@@ -85,6 +88,24 @@ class Specification:
             raise ApcError("Each entry of terms needs a column and an effect, as in apc.spline('income').")
         if self.by_prior and no_assumption() in self.identify:
             raise ApcError("by_prior() and no_assumption() contradict each other. Keep one.")
+        self._check_groups()
+
+    def _check_groups(self) -> None:
+        over_times = [*self.time_terms.values(), *(slope.curve for slope in self.varying)]
+        if any(curve.structure.more_columns for curve in over_times):
+            raise ApcError("apc.iid on combinations or slopes belongs in terms=.")
+        if self.by_prior and (self.is_pooled or self.common):
+            raise ApcError("by_prior() can't divide the trends of groups that share terms. Leave it out.")
+        if self.restrictions and self.common:
+            raise ApcError(
+                "Groups with common terms take no restrictions in identify=. Fit them without, and pass the "
+                "assumption to a result, as in fit.effects('age', assume=...)."
+            )
+        for name in self.group_columns:
+            if name in [curve.column for curve in self.time_terms.values()]:
+                raise ApcError(
+                    f"{name!r} is a time, so it can't be a column of groups too. Take it out of by=."
+                )
 
     @property
     def time_terms(self) -> dict[str, Curve]:
@@ -94,8 +115,34 @@ class Specification:
 
     @property
     def other_columns(self) -> list[str]:
-        """Those of the varying slopes and other terms."""
-        return [*(slope.column for slope in self.varying), *(str(curve.column) for curve in self.terms)]
+        """Those of the varying slopes, other terms and groups."""
+        of_terms = [
+            name for curve in self.terms for name in (str(curve.column), *curve.structure.more_columns)
+        ]
+        return [*(slope.column for slope in self.varying), *of_terms, *self.group_columns]
+
+    @property
+    def group_columns(self) -> list[str]:
+        return [name for grouping in self.by for name in grouping.columns]
+
+    @property
+    def innermost_columns(self) -> list[str]:
+        """Enough of those to tell all groups apart."""
+        return [grouping.column for grouping in self.by]
+
+    @property
+    def split_columns(self) -> list[str]:
+        """Those whose groups share nothing, and so are fits of their own."""
+        return [one.column for one in self.by if isinstance(one, Separate) and not one.common]
+
+    @property
+    def common(self) -> tuple[str, ...]:
+        """The terms that separate groups share."""
+        return tuple(name for one in self.by if isinstance(one, Separate) for name in one.common)
+
+    @property
+    def is_pooled(self) -> bool:
+        return any(isinstance(one, Pooled) for one in self.by)
 
     @property
     def curves(self) -> list[Curve]:
@@ -159,6 +206,7 @@ class Specification:
             lines.append(f"  {axis}: {curve}" + (f", on {curve.column!r}" if curve.column else ""))
         lines += [f"  {slope.column}: slope over {slope.over}, {slope.curve}" for slope in self.varying]
         lines += [f"  {curve.column}: {curve}" for curve in self.terms]
+        lines += [f"  by {grouping.column}: {grouping}" for grouping in self.by]
         if self.shared:
             lines.append(f"  shared by all logits: {', '.join(self.shared)}")
         return lines

@@ -37,6 +37,11 @@ class Structure:
         """How many powers cost nothing under the prior: 1 for a constant, 2 for a line as well, and so on."""
         raise NotImplementedError
 
+    @property
+    def more_columns(self) -> tuple[str, ...]:
+        """Any that it needs beside its curve's own."""
+        return ()
+
     def prior_root(self, fitted: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, float]:
         """The prior of a penalised structure, for an sd of 1.
 

@@ -26,9 +26,9 @@ from apcstan.spec.terms import AXES
 from apcstan.spec.values import as_tuple, finite, one_of, whole
 from apcstan.workflow import sampling
 from apcstan.workflow.mle import maximum_likelihood
-from apcstan.workflow.model import cells_of
 from apcstan.workflow.overdispersion import for_sampling
 from apcstan.workflow.runner import Pool, run_all
+from apcstan.workflow.split import cells_of
 from apcstan.workflow.threads import available_cores, one_thread
 
 
@@ -78,7 +78,11 @@ def audit(
     """
     one_of("method", method, ("fit", "mle"))
     chosen, seed = Interval(prob, interval), sampling.checked_seed(seed)
-    cells = cells_of(model, data, missing)
+    cells = None if model.by else cells_of(model, data, missing, penalised=method == "fit")
+    if cells is None or cells.tiers:
+        raise ApcError(
+            "An audit is of one population. Audit one group's rows, without by= or effects of people."
+        )
     # The truth's family is settled once, and no refit tests it again.
     cells = for_sampling(cells)[0] if method == "fit" else cells
     cells = replace(cells, spec=replace(cells.spec, overdispersion=False))

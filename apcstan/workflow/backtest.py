@@ -13,7 +13,6 @@ from apcstan.estimands.average import weighted_sums
 from apcstan.estimands.forecasts import damping_shift
 from apcstan.estimands.intervals import EQUAL_TAILED, Interval, summarise_draws
 from apcstan.estimands.prediction import new_rows
-from apcstan.estimands.predictor import Predictor
 from apcstan.estimands.table import Table, noted
 from apcstan.spec.values import whole
 from apcstan.workflow.model import Model
@@ -65,10 +64,8 @@ def backtest(
     cell = cells.index.get_indexer(pd.MultiIndex.from_arrays([period[future], age[future]]))
     frame = sample.frame.iloc[future]
     rows = new_rows(fit.context, frame, "outcome", damping_shift(fit.context, frame, damping))
-    predictor = Predictor.of(fit.context, fit.all_draws().at_most(1000), frame)
-    totals = weighted_sums(
-        predictor, replace(rows, group=cell, copies=sample.frequency[future]), len(cells), "outcome"
-    )
+    rows = replace(rows, group=cell, copies=sample.frequency[future])
+    totals = weighted_sums(fit, rows, len(cells), "outcome", most=1000)
     forecasts = summarise_draws(totals.reshape(len(totals), -1), chosen, with_median=True)
     lower, median, upper = (
         forecasts[name].to_numpy().reshape(cells.shape) for name in ("lower", "median", "upper")

@@ -17,6 +17,8 @@ from apcstan.estimands import (
     curves,
     estimable,
     forecasts,
+    gaps,
+    groups,
     margins,
     prediction,
     rates,
@@ -57,6 +59,14 @@ class Result(FittedModel):
     predict_draws = prediction.predict_draws
     forecast = forecasts.forecast
     check = checks.check
+    group = groups.group
+    ranks = gaps.ranks
+    gaps = gaps.gaps
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """The separate groups that could not be fitted, and why."""
+        return dict(self.context.failures)
 
     # Quoted, so that inspect.signature works without matplotlib's slow import.
     def plot(self, prob: float = 0.9, interval: str = "hdi") -> "Figure":  # noqa: UP037
@@ -199,7 +209,9 @@ def load(path: str | Path, data: Data | None = None) -> Fit | MlFit:
     """
     from apcstan.io.saved.file import read
 
-    saved = read(path)
-    if data is not None:
-        saved = replace(saved, frames=tuple(saved.fitted_rows(data)))
+    return _with_methods(groups.with_rows(read(path), data))
+
+
+def _with_methods(saved: FittedModel) -> Fit | MlFit:
+    saved = replace(saved, parts=tuple(map(_with_methods, saved.parts)))
     return (Fit if isinstance(saved.distribution, Posterior) else MlFit)(**vars(saved))

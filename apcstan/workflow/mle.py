@@ -6,7 +6,10 @@ import numpy as np
 
 from apcstan.engines.likelihood import Estimate, estimate
 from apcstan.engines.survey import matrix_root, score_variance, variances_by_wave
+from apcstan.errors import ApcError
 from apcstan.estimands.context import Context
+from apcstan.estimands.departures import with_departures
+from apcstan.estimands.draws import Draws
 from apcstan.estimands.findings import ChiSquared, Findings
 from apcstan.estimands.goodness import Goodness
 from apcstan.estimands.normal import Normal
@@ -16,6 +19,7 @@ from apcstan.model.cells import Cells
 from apcstan.model.design import Design, build
 from apcstan.model.directions import orthonormal, steps_to_meet
 from apcstan.model.equations import equations
+from apcstan.model.grouped import split_effects, with_tiers
 from apcstan.model.identification import Ambiguity
 from apcstan.model.restrict import full_rank, unpenalised_null
 from apcstan.model.surface import average_surface
@@ -28,9 +32,11 @@ from apcstan.workflow.unbounded import names_of, unbounded_levels
 def maximum_likelihood(cells: Cells, method: str, quasi: bool) -> MlFit:
     one_of("method", method, ("newton", "ipf", "gis"))
     design, identification = build(cells, penalised=False)
-    estimates = [estimate(one, method) for one in design.by_set()]
+    if design.tiers and method != "newton":
+        raise ApcError("Groups with common terms can't be scaled. Use method='newton'.")
+    estimates = [estimate(of_full_rank(one), method) for one in design.by_set()]
     unbounded: dict[str, np.ndarray] = {}
-    for best in estimates:
+    for best in [] if design.tiers else estimates:
         unbounded |= {name: at | unbounded.get(name, False) for name, at in unbounded_levels(best).items()}
     # One infinite level would spoil a curve's mean and slope, and with them every other level.
     weights = {
@@ -43,28 +49,61 @@ def maximum_likelihood(cells: Cells, method: str, quasi: bool) -> MlFit:
         estimates = [estimate(one, method) for one in design.by_set()]
 
     infinite = orthonormal(np.hstack([best.maximum.infinite for best in estimates]))
-    if infinite.size:  # the findings explain it
+    no_estimate, unsettled = None, None
+    if design.tiers:
+        design, unsettled = _with_unsettled_groups(design, estimates, infinite)
+        no_estimate = dict[str, list[object]]() if infinite.size else None
+    elif infinite.size:  # the findings explain it
         identification = identification.adding(Ambiguity("infinite estimates", (), "nothing", infinite, ""))
+        no_estimate = names_of(design.layout, infinite, unbounded)
     parameters = {name: _parameter(estimates, name) for name in design.family.parameters}
     scale, dispersion = for_likelihood(estimates, quasi)
     findings = Findings(
-        goodness=Goodness.averaged([Goodness.of(best, by_logit=True) for best in estimates]),
+        goodness=Goodness.averaged([Goodness.of(best, by_logit=not design.tiers) for best in estimates]),
         dispersion=scale,
         log_errors={name: error for name, (_, error) in parameters.items()},
         restriction_test=_test(design, estimates, identification.overidentifying, quasi),
-        no_estimate=names_of(design.layout, infinite, unbounded) if infinite.size else None,
+        no_estimate=no_estimate,
     )
     normal = replace(
         _errors(estimates, scale), parameters={name: value for name, (value, _) in parameters.items()}
     )
     alone = estimates[0] if len(estimates) == 1 else None
-    return MlFit(
-        Context.of(design, identification, dispersion),
-        normal,
-        findings,
-        design.sample.frames(),
-        estimate=alone,
-    )
+    context = Context.of(design, identification, dispersion, unsettled)
+    if design.tiers:
+        common, departures = split_effects(estimates[0].design, normal.stacked())
+        normal = with_departures(replace(normal.restacked(common), departures=departures), context)
+    return MlFit(context, normal, findings, design.sample.frames(), estimate=alone)
+
+
+def of_full_rank(design: Design) -> Design:
+    """One imputed set's design, with the coefficients of any groups."""
+    if not design.tiers:
+        return design
+    widened = with_tiers(design, penalised=False)
+    return replace(widened, coefficients=full_rank(widened.coefficients.unpenalised(), widened.gram))
+
+
+def _with_unsettled_groups(
+    design: Design, estimates: list[Estimate], infinite: np.ndarray
+) -> tuple[Design, Draws]:
+    """A group has no estimate at a level that it lacks, or where its outcome never varies."""
+    populations, directions = design.populations, [infinite]
+    assert populations is not None
+    seen = dict(populations.seen)
+    for best in estimates:
+        own = best.design
+        assert own.population is not None
+        whole = with_tiers(own.population, penalised=False)
+        directions.append(unpenalised_null(whole.coefficients.unpenalised(), whole.gram))
+        is_finite = ~best.unbounded_cells().any(0)
+        for time in seen:
+            found = np.zeros_like(seen[time])
+            found[own.nodes[0][is_finite], own.rows.lookup(time).index[is_finite]] = True
+            seen[time] = seen[time] & found
+    effects, departures = split_effects(estimates[0].design, orthonormal(np.hstack(directions)).T)
+    unsettled = Draws(effects, effects[:, :0], {}, departures=departures)
+    return replace(design, populations=replace(populations, seen=seen)), unsettled
 
 
 def ratio_test(small: Estimate, large: Estimate, scale: float | None) -> ChiSquared:

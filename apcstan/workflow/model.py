@@ -1,32 +1,33 @@
 """The Model, which runs the stages in order."""
 
-import warnings
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from apcstan.data.sample import Data, prepare, with_suppression
+from apcstan.data.sample import Data
 from apcstan.engines.stan import program
 from apcstan.engines.stan.program_data import stan_data
-from apcstan.errors import ApcError, UnhealthyFitWarning, listed
+from apcstan.errors import ApcError, listed
 from apcstan.estimands import checks
 from apcstan.estimands.context import Context
 from apcstan.estimands.draws import Draws
 from apcstan.estimands.intervals import EQUAL_TAILED, Interval
 from apcstan.estimands.table import Table
 from apcstan.families import FAMILIES
-from apcstan.model.cells import Cells, tabulate
-from apcstan.model.design import build
-from apcstan.model.prior_draws import draw_prior
+from apcstan.model.design import Design, build
+from apcstan.model.grouped import common_part, with_tiers
+from apcstan.model.prior_draws import draw_departures, draw_prior
+from apcstan.model.tiers import mean_departure
 from apcstan.spec.model import Specification
 from apcstan.spec.values import one_of
 from apcstan.workflow import sampling
 from apcstan.workflow.fits import Fit, MlFit
-from apcstan.workflow.identification import IdentificationReport, report
-from apcstan.workflow.mle import maximum_likelihood
+from apcstan.workflow.identification import IdentificationReport, report_on
 from apcstan.workflow.overdispersion import for_sampling
+from apcstan.workflow.separate import estimate_model, sample_model
+from apcstan.workflow.split import cells_of, split
 from apcstan.workflow.threads import available_cores, one_thread
 
 
@@ -41,6 +42,7 @@ class Model(Specification):
         age, period, cohort: A term such as `apc.rw2("age")`, or None to leave that time out.
         varying: Slopes that change over time, from `apc.varying`.
         terms: Curves over other columns, such as `apc.spline("income")` or `apc.iid("region")`.
+        by: Populations with curves of their own: a column, `apc.separate`, `apc.pooled`, or a list of those.
         exposure: A column of person-time, for the count families.
         trials: A column of trials, when the outcome counts successes.
         categories: The outcome's values from lowest to highest, if it has no order of its own.
@@ -102,7 +104,7 @@ class Model(Specification):
             engine: "cmdstan", or "stanli", which needs no compiler.
             method: "sample", or "laplace" for quick, approximate draws that need no compiler.
             cores: How many chains run at once; by default, as many as there are cores.
-            executor: Where to fit imputed sets, such as a Dask client's `get_executor()`.
+            executor: Where to fit imputed sets or separate groups, such as a Dask client's `get_executor()`.
             missing: "raise", or "drop" to use the complete rows.
             progress: False silences all messages.
         """
@@ -111,10 +113,8 @@ class Model(Specification):
             sampling.checked_seed(seed), chains, draws, engine, cores, progress, method
         )
         with one_thread():
-            cells, dispersion = for_sampling(cells_of(self, data, missing))
-            fit = sampling.sample(cells, settings, executor, dispersion)
-        if not fit.diagnostics.ok:
-            warnings.warn(str(fit.diagnostics), UnhealthyFitWarning, stacklevel=2)
+            fit = sample_model(self, data, missing, settings, executor, is_seeded=seed is not None)
+        fit.cautions()  # which warns of an unhealthy or incomplete fit
         return fit
 
     def mle(
@@ -128,12 +128,14 @@ class Model(Specification):
             quasi: Multiply variances by X² / df, if that is above 1, in any family and whatever its test shows.
         """
         with one_thread():
-            return maximum_likelihood(cells_of(self, data, missing), method, quasi)
+            fit = estimate_model(self, data, missing, method, quasi)
+        fit.cautions()
+        return fit
 
     def identification(self, data: Data, *, missing: str = "raise") -> IdentificationReport:
         """Which directions the data leave free, and what settles each. It needs no sampling."""
         with one_thread():
-            return report(cells_of(self, data, missing))
+            return report_on(self, data, missing)
 
     def prior_check(
         self,
@@ -146,24 +148,35 @@ class Model(Specification):
         missing: str = "raise",
     ) -> Table:
         """A prior predictive check of the mean outcome by "age", "period" or "cohort". It needs no sampling."""
-        design, identification = build(cells_of(self, data, missing))
-        draws = Draws(*draw_prior(design, np.random.default_rng(seed), checks.REPLICATES))
-        frames = list(design.sample.frames()[:1])
-        context, notes = Context.of(design, identification), ["The simulations come from the priors alone."]
-        return checks.predictive_check(context, frames, [draws], by, Interval(prob, interval), seed, notes)
+        rng, each = np.random.default_rng(seed), []
+        for _, spec, rows in split(self, data, missing):
+            design, identification = build(cells_of(spec, rows, missing))
+            context, draws = Context.of(design, identification), _prior_draws(design, rng)
+            each.append((context, list(design.sample.frames()[:1]), [draws]))
+        notes = ["The simulations come from the priors alone."]
+        return checks.predictive_check(each, by, Interval(prob, interval), seed, notes)
 
     def stan_code(self, data: Data, *, missing: str = "raise") -> str:
         """The Stan program. It needs no CmdStan."""
-        return program.render(build(for_sampling(cells_of(self, data, missing))[0])[0])
+        return program.render(with_tiers(_one_design(self, data, missing)))
 
     def stan_data(self, data: Data, *, missing: str = "raise") -> dict[str, Any]:
         """The program's data, as numbers and lists that `json.dump` can write; of the first imputed set."""
         with one_thread():
-            design = build(for_sampling(cells_of(self, data, missing))[0])[0]
-            values = stan_data(sampling.plan(design.by_set()[0]), write_effects=True)
+            values = stan_data(sampling.plan(_one_design(self, data, missing)), write_effects=True)
         return {name: np.asarray(value).tolist() for name, value in values.items()}
 
 
-def cells_of(spec: Specification, data: Data, missing: str) -> Cells:
-    spec = with_suppression(spec, data)
-    return tabulate(spec, prepare(spec, data, missing))
+def _one_design(spec: Specification, data: Data, missing: str) -> Design:
+    if spec.split_columns:
+        raise ApcError(
+            f"Each group of {listed(map(repr, spec.split_columns))} is a fit of its own, with its own program and "
+            "data. Pass one group's rows to the model without that column in by=."
+        )
+    return build(for_sampling(cells_of(spec, data, missing))[0])[0].by_set()[0]
+
+
+def _prior_draws(design: Design, rng: np.random.Generator) -> Draws:
+    effects, sds, parameters = draw_prior(common_part(design), rng, checks.REPLICATES)
+    departures = draw_departures(design, rng, checks.REPLICATES)
+    return Draws(effects + mean_departure(design.tiers, departures), sds, parameters, departures=departures)

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from apcstan.engines import laplace
+from apcstan.engines import leaf_laplace
 from apcstan.engines.likelihood import Estimate
 from apcstan.errors import ApcError, in_words
 from apcstan.estimands.dispersion import Dispersion
 from apcstan.model.cells import Cells, tabulate
 from apcstan.model.design import Design, build
+from apcstan.model.grouped import with_tiers
 
 FEWEST_DF = 5  # that cells must leave, or else their rows are tested
 
@@ -71,11 +72,8 @@ def _of_rows(design: Design, eta: np.ndarray, used: float) -> Dispersion | None:
 
 def _of_smoothed_rows(design: Design) -> Dispersion | None:
     """The overdispersed families are likelihoods of rows, so rows are what is tested."""
-    fitted = laplace.approximate(design)
-    theta, root = fitted.normal(design)
-    return _of_rows(
-        design, design.predictors(theta), float(np.sum(root * (fitted.expansion.information @ root)))
-    )
+    design = with_tiers(design)
+    return _of_rows(design, *leaf_laplace.approximate(design).fitted(design))
 
 
 def _of_estimate(best: Estimate) -> Dispersion | None:

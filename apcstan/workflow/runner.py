@@ -31,11 +31,17 @@ class Pool:
             )
 
 
-def as_finished[T](label: str, tasks: Sequence[Task[T]], pool: Pool) -> Iterator[tuple[int, T]]:
-    """Each task's place and result, as it ends."""
+def as_finished[T](
+    label: str, tasks: Sequence[Task[T]], pool: Pool, lost: Callable[[Exception], T] | None = None
+) -> Iterator[tuple[int, T]]:
+    """Each task's place and result, as it ends.
+
+    Args:
+        lost: Gives the result of a task that an executor gave up on, as when it kills its workers.
+    """
     at_once = max(1, min(len(tasks), pool.cores // pool.width))
     if pool.executor is not None:
-        results = _submitted(tasks, pool.executor, 1)
+        results = _submitted(tasks, pool.executor, 1, lost)
     elif at_once > 1:
         results = _in_threads(tasks, at_once, pool.cores // at_once)
     else:
@@ -51,11 +57,14 @@ def run_all[T](label: str, tasks: Sequence[Task[T]], pool: Pool) -> list[T]:
     return [results[place] for place in range(len(tasks))]
 
 
-def _submitted[T](tasks: Sequence[Task[T]], executor: Executor, cores: int) -> Generator[tuple[int, T]]:
+def _submitted[T](
+    tasks: Sequence[Task[T]], executor: Executor, cores: int, lost: Callable[[Exception], T] | None = None
+) -> Generator[tuple[int, T]]:
     futures = {executor.submit(_single_threaded, task, cores): place for place, task in enumerate(tasks)}
     try:
         for future in as_completed(futures):
-            yield futures[future], future.result()
+            error = future.exception()
+            yield futures[future], lost(error) if lost and isinstance(error, Exception) else future.result()
     finally:
         for future in futures:
             future.cancel()

@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from apcstan.engines import laplace, survey
+from apcstan.engines import laplace, leaf_laplace, survey, transport
 from apcstan.engines.approximate import approximate_draws
+from apcstan.engines.newton import Expansion
 from apcstan.engines.progress import say
 from apcstan.engines.smoothed import smoothed_estimate
-from apcstan.engines.stan import program, transport, tuning
+from apcstan.engines.stan import program, tuning
 from apcstan.engines.stan.build import executable
 from apcstan.engines.stan.engine import Chains, Run
 from apcstan.engines.stan.program_data import stan_data
 from apcstan.estimands import arviz, sampled
 from apcstan.estimands.context import Context
+from apcstan.estimands.departures import with_departures
 from apcstan.estimands.diagnostics import HIGH_PARETO_K, LEAST_ESS, Diagnostics
 from apcstan.estimands.dispersion import Dispersion
 from apcstan.estimands.normal import Normal
@@ -28,6 +30,7 @@ from apcstan.model import explain
 from apcstan.model.cells import Cells
 from apcstan.model.design import Design, build
 from apcstan.model.directions import orthonormal
+from apcstan.model.grouped import split_effects, with_tiers
 from apcstan.model.identification import Ambiguity
 from apcstan.model.naming import name_directions
 from apcstan.spec.values import one_of, whole
@@ -69,8 +72,10 @@ class SampledSet:
 
 
 def plan(design: Design) -> transport.Transport:
-    design = survey.at_effective_size(design)
-    return transport.plan(design, laplace.approximate(design))
+    """For one imputed set."""
+    design = survey.at_effective_size(with_tiers(design))
+    fitted = leaf_laplace.approximate(design)
+    return transport.plan(design, fitted).for_sampling(fitted)
 
 
 def sample(
@@ -79,12 +84,13 @@ def sample(
     design, identification = build(cells)
     sets = design.by_set()
     context = Context.of(design, identification.adding(*_separations(sets[0])), dispersion)
+    code = program.render(with_tiers(sets[0]))
     work = _sample_set if settings.method == "sample" else _approximate_set
     if len(sets) == 1 and executor is None:
         each = [work(design, context, settings, settings.cores)]
     else:
         if (settings.method, settings.engine) == ("sample", "cmdstan") and executor is None:
-            executable(program.render(design), settings.progress)  # so that the compile is announced
+            executable(code, settings.progress)  # so that the compile is announced
         seeds = [settings.seed]
         if len(sets) > 1:
             seeds = np.random.SeedSequence(settings.seed).generate_state(len(sets)).tolist()
@@ -98,7 +104,7 @@ def sample(
     posterior = Posterior.pooled([one.posterior for one in each])
     provenance = Provenance(
         seed=settings.seed,
-        stan_code=program.render(design),
+        stan_code=code,
         versions={"apcstan": metadata.version("apcstan"), **each[0].versions},
         settings={"method": "laplace"}
         if settings.method == "laplace"
@@ -125,12 +131,13 @@ def _separations(design: Design) -> list[Ambiguity]:
 
 def _sample_set(design: Design, context: Context, settings: Settings, cores: int) -> SampledSet:
     planned = plan(design)
-    code, data = program.render(design), stan_data(planned, write_effects=False)
+    code, data = program.render(planned.design), stan_data(planned, write_effects=False)
     engine = import_module(f"apcstan.engines.stan.{settings.engine}")
     coefficients, rng = planned.design.coefficients, np.random.default_rng(settings.seed)
-    sizes: dict[str, Any] = {"z": coefficients.count, "z_sd": len(coefficients.blocks)}
-    sizes |= {f"z_{name}": () for name in design.family.parameters}
-    ladder, attempts = tuning.ladder(coefficients.count), list[str]()
+    sizes: dict[str, Any] = {"z": coefficients.count, "z_sd": len(planned.design.blocks)}
+    of_leaves = {"z_leaves": planned.leaf_count} if planned.tiers else {}
+    sizes |= {f"z_{name}": () for name in design.family.parameters} | of_leaves
+    ladder, attempts = tuning.ladder(coefficients.count + planned.leaf_count), list[str]()
     rung = ladder[0]
     for careful in (*ladder[1:], None):
         segments = tuning.segments(rung, data["N"], settings.draws)
@@ -141,7 +148,7 @@ def _sample_set(design: Design, context: Context, settings: Settings, cores: int
                 {name: rng.normal(size=size) for name, size in sizes.items()}
                 for _ in range(settings.chains * segments)
             ],
-            variables=["theta", "sd", *design.family.parameters],
+            variables=["theta", "sd", *design.family.parameters, *of_leaves],
             draws=settings.draws,
             tuning=rung,
             seed=int(rng.integers(2**31)),
@@ -150,7 +157,7 @@ def _sample_set(design: Design, context: Context, settings: Settings, cores: int
         )
         chains = tuning.in_segments(engine.sample, run, segments)
         attempts.append(f"{rung}, {segments} segments a chain" if segments > 1 else str(rung))
-        posterior = _posterior(planned.design, context, chains)
+        posterior = _posterior(planned.design, context, chains, _leaves(planned, chains), planned.expansion)
         diagnostics = sampled.diagnose(posterior, ())
         if not _worth_retrying(diagnostics, settings) or careful is None:
             break
@@ -162,7 +169,7 @@ def _sample_set(design: Design, context: Context, settings: Settings, cores: int
 
 
 def _approximate_set(design: Design, context: Context, settings: Settings, cores: int) -> SampledSet:
-    shape, design = (settings.chains, settings.draws), survey.at_effective_size(design)
+    shape, design = (settings.chains, settings.draws), survey.at_effective_size(with_tiers(design))
     found = approximate_draws(
         design, np.random.default_rng(settings.seed), settings.chains * settings.draws, cores
     )
@@ -175,27 +182,45 @@ def _approximate_set(design: Design, context: Context, settings: Settings, cores
     weights = np.exp(log_weights - log_weights.max())
     checks = {"pareto_k": pareto_k, "effective_share": weights.mean() ** 2 / np.mean(weights**2)}
     chains = Chains(variables, {name: np.full(shape, value) for name, value in checks.items()}, {})
-    return SampledSet(_posterior(design, context, chains), (), {})
+    return SampledSet(_posterior(found.design, context, chains, found.leaves, found.expansion), (), {})
 
 
-def _posterior(design: Design, context: Context, chains: Chains) -> Posterior:
+def _leaves(planned: transport.Transport, chains: Chains) -> dict[str, np.ndarray]:
+    """Stan writes only the leaves' standard normals, which halves its output."""
+    if not planned.tiers:
+        return {}
+    joined = {
+        name: own.reshape(np.prod(own.shape[:2]), own.shape[2]) for name, own in chains.variables.items()
+    }
+    parameters = {name: joined[name] for name in planned.design.family.parameters}
+    return planned.leaves(joined["z_leaves"].__getitem__, joined["theta"], joined["sd"], parameters)
+
+
+def _posterior(
+    design: Design, context: Context, chains: Chains, leaves: dict[str, np.ndarray], at: Expansion | None
+) -> Posterior:
     theta, sds = chains.variables["theta"], chains.variables["sd"]
     parameters = {name: chains.variables[name] for name in design.family.parameters}
     smoothed = None
-    if len(design.layout.times) == 3:  # for the rate panel's tests
+    if len(design.layout.times) == 3 and not design.spec.common:  # for the rate panel's tests
         rows = np.vstack([context.average.plane, *context.average.values.values()])
         wanted = np.tile(rows.any(0), len(design.layout.predictors))
         typical = {name: np.median(draws) for name, draws in parameters.items()}
         near, typical_sds = theta.mean((0, 1)), np.median(np.concatenate(sds), axis=0)
-        centre, root, working_root, df = smoothed_estimate(design, near, typical_sds, typical, wanted)
+        centre, root, working_root, df = smoothed_estimate(design, near, typical_sds, typical, wanted, at)
         smoothed = Normal(centre, root, df, working_root=working_root)
     if design.spec.has_survey_design:
         theta = survey.adjusted(design, theta, sds, parameters)
-    effects = design.coefficients.effects(theta)
-    posterior = Posterior(
-        effects, sds, parameters, design.coefficients.blocks, chains.statistics, smoothed=smoothed
+    effects, in_core = split_effects(
+        design, design.coefficients.effects(theta).reshape(np.prod(theta.shape[:2]), -1)
     )
-    return sampled.with_convergence(context, posterior, is_approximate="pareto_k" in chains.statistics)
+    effects, is_approximate = effects.reshape(*theta.shape[:2], -1), "pareto_k" in chains.statistics
+    common = Posterior(
+        effects, sds, parameters, design.blocks, chains.statistics, None, smoothed, in_core | leaves
+    )
+    posterior = with_departures(common, context)
+    posterior = posterior if is_approximate else sampled.with_group_convergence(posterior)
+    return sampled.with_convergence(context, posterior, is_approximate)
 
 
 def _worth_retrying(diagnostics: Diagnostics, settings: Settings) -> bool:

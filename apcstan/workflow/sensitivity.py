@@ -18,15 +18,18 @@ from apcstan.errors import ApcError, IdentificationError, ToolchainError
 from apcstan.estimands.intervals import Interval
 from apcstan.estimands.public import public
 from apcstan.files import atomic
+from apcstan.io import toml
 from apcstan.model.design import build
 from apcstan.spec.assumptions import Convention
 from apcstan.spec.values import as_tuple
 from apcstan.workflow import sampling
 from apcstan.workflow.conclusions import Outcome, Sensitivity, assembled, estimates, under_assumption
 from apcstan.workflow.fits import Fit
-from apcstan.workflow.model import Model, cells_of
+from apcstan.workflow.model import Model
 from apcstan.workflow.overdispersion import can_be_overdispersed, for_sampling
 from apcstan.workflow.runner import Pool, as_finished
+from apcstan.workflow.separate import sample_model
+from apcstan.workflow.split import cells_of
 from apcstan.workflow.threads import available_cores
 from apcstan.workflow.variants import Variant, variants
 
@@ -73,7 +76,14 @@ def sensitivity(
         pd.util.hash_pandas_object(frame.astype(str), index=False).to_numpy().tobytes() for frame in sets
     ]
     sweep = cache.key(
-        repr(model), settings, chosen, missing, list(sets[0].columns), metadata.version("apcstan"), *hashes
+        repr(model),
+        toml.as_table(model.by),
+        settings,
+        chosen,
+        missing,
+        list(sets[0].columns),
+        metadata.version("apcstan"),
+        *hashes,
     )
     store = Path(folder) if folder else cache.folder() / "sweeps" / sweep
     store.mkdir(parents=True, exist_ok=True)
@@ -108,6 +118,8 @@ def sensitivity(
 
 def _with_one_decision(model: Model, planned: list[Variant], sets: list[pd.DataFrame], missing: str) -> Model:
     """The largest variant decides on overdispersion for all. A fault in the baseline stops the sweep at once."""
+    if model.split_columns:  # each group decides for itself
+        return model
     largest = cells_of(model, sets, missing)
     if model.overdispersion is not None or not can_be_overdispersed(largest):
         return model
@@ -133,8 +145,7 @@ def _run(
     """Fit one variant, and try on its draws the assumptions that may need no fit of their own."""
     try:
         changed = model.replace(**variant.changes)
-        cells, dispersion = for_sampling(cells_of(changed, sets, missing))
-        fit = sampling.sample(cells, replace(settings, cores=cores), dispersion=dispersion)
+        fit = sample_model(changed, sets, missing, replace(settings, cores=cores))
     except (ValueError, TypeError, ArithmeticError, ToolchainError) as error:
         return {one.name: {"status": f"failed: {error}", "rows": []} for one in (variant, *reusing)}
     outcomes = {variant.name: _outcome(fit, estimates(fit, interval))}

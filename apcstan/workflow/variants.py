@@ -7,6 +7,7 @@ from typing import Any
 from apcstan.errors import ApcError
 from apcstan.spec import priors as prior
 from apcstan.spec.assumptions import zero_slope
+from apcstan.spec.groups import Pooled
 from apcstan.spec.priors import as_priors
 from apcstan.spec.terms import AXES
 from apcstan.spec.values import as_tuple
@@ -34,7 +35,7 @@ class Variant:
 
 def variants(model: Model, priors: Any, terms: Any, cohort_widths: Any, assumptions: Any) -> list[Variant]:
     found = [Variant("baseline", "baseline", {})]
-    own_priors = any(curve.prior for curve in model.curves)
+    own_priors = any(getattr(one, "prior", None) for one in (*model.curves, *model.by))
     for name, value in _named(DEFAULT_PRIORS if priors is None else priors):
         if as_priors(value) != model.priors or own_priors:
             found.append(Variant("priors", name, _with_priors(model, value)))
@@ -82,6 +83,7 @@ def _with_priors(model: Model, value: Any) -> dict[str, Any]:
     changes: dict[str, Any] = {axis: replace(curve, prior=None) for axis, curve in model.time_terms.items()}
     changes["terms"] = [replace(curve, prior=None) for curve in model.terms]
     changes["varying"] = [replace(slope, curve=replace(slope.curve, prior=None)) for slope in model.varying]
+    changes["by"] = [replace(one, prior=None) if isinstance(one, Pooled) else one for one in model.by]
     return changes | {"priors": chosen}
 
 

@@ -24,6 +24,28 @@ class StanTerm:
     time: str | None = None
 
 
+@dataclass(frozen=True)
+class StanBlock:
+    name: str
+    has_sd: bool
+
+
+@dataclass(frozen=True)
+class StanTier:
+    name: str
+    blocks: list[StanBlock]
+
+
+def stan_tiers(design: Design) -> list[StanTier]:
+    """Those that are leaves."""
+    found = []
+    for number, leaves in enumerate(design.forest.tiers if design.forest else (), 1):
+        has_sds = [True] * len(leaves.blocks) + [False] * bool(len(leaves.tier.coefficients.precision))
+        blocks = [StanBlock(f"tier{number}_block{place}", has_sd) for place, has_sd in enumerate(has_sds, 1)]
+        found.append(StanTier(f"tier{number}", blocks))
+    return found
+
+
 def stan_terms(design: Design) -> list[StanTerm]:
     layout = design.layout
     terms = [StanTerm("intercept", INTERCEPT, "intercept")]
@@ -60,6 +82,7 @@ def render(design: Design) -> str:
     family = design.family
     return template.render(
         terms=stan_terms(design),
+        groups=stan_tiers(design) if design.tiers else None,
         family_file=family.template,
         parameters=list(family.parameters),
         censored=bool(family.censored),

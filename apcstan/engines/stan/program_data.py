@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from apcstan.data.columns import distinct_rows
+from apcstan.engines.stan.group_data import group_data
 from apcstan.engines.stan.program import StanTerm, stan_terms
-from apcstan.engines.stan.transport import Transport
+from apcstan.engines.transport import Transport
 from apcstan.families.base import StanRows
 from apcstan.model.design import Design
 from apcstan.model.layout import COVARIATES
@@ -26,12 +27,12 @@ def stan_data(transport: Transport, write_effects: bool) -> dict[str, Any]:
     order = _shuffled(len(design.rows))
     rows = design.family.stan_rows(design.outcome.take(order), transport.typical_predictors[:, order])
     rows = replace(rows, cell=order[rows.cell])
-    priors = [block.prior for block in coefficients.blocks]
+    priors = [block.prior for block in design.blocks]
     data: dict[str, Any] = {
         "N": len(rows.cell),
         **rows.data,
         "P": coefficients.count,
-        "B": len(priors),
+        "B": len(coefficients.blocks),
         "block_size": [block.size for block in coefficients.blocks],
         "sd_priors": [prior.as_stan() for prior in priors],
         "fixed_precision": coefficients.precision,
@@ -49,7 +50,11 @@ def stan_data(transport: Transport, write_effects: bool) -> dict[str, Any]:
             "noise_floor": design.family.noise_floor(design.outcome),
             "typical_noise": transport.typical_noise,
         }
-    if design.family.has_far_tail:
+    if design.tiers:
+        data |= group_data(transport, rows)
+    if design.family.has_far_tail and design.tiers:  # no cheap bound holds, so the program looks at each row
+        data |= {"origin_bound": 1e6, "coefficient_bounds": np.zeros(coefficients.count)}
+    elif design.family.has_far_tail:
         effects = np.vstack([coefficients.origin, coefficients.basis.T])
         bounds = design.rows.predictor_bound(effects.reshape(len(effects), -1, design.layout.size)).max(1)
         data |= {"origin_bound": bounds[0], "coefficient_bounds": bounds[1:]}
@@ -85,7 +90,7 @@ def _basis(design: Design, term: StanTerm) -> dict[str, Any]:
         f"{name}_coefs": used + 1,
     }
     if term.title:  # a block that several terms share takes its prior in the first
-        owners = [block.curves[0].term for block in coefficients.blocks]
+        owners = [block.curves and block.curves[0].term for block in coefficients.blocks]
         blocks = [number for number, owner in enumerate(owners, 1) if owner == term.term]
         data |= {f"b_{name}": len(blocks), f"{name}_blocks": blocks}
     return data
