@@ -23,12 +23,14 @@ class OfLeaves:
     """What the step found of a design's leaves.
 
     Attributes:
+        means: Of each tier's coefficients.
         predictors: At the mean of all the coefficients.
         used: The degrees of freedom that those take.
         residuals: Each innermost node's log importance weights, shaped (node, draw).
     """
 
     conditionals: list[Conditional]
+    means: list[np.ndarray]
     predictors: np.ndarray
     used: float
     residuals: np.ndarray

@@ -130,7 +130,7 @@ def approximate(design: Design) -> laplace.Laplace:
     expansion = replace(core, theta=theta, score=core.precision_times_mean - core.information @ theta)
     residuals = _residuals(normal, mean, derivatives, parameters)
     return laplace.Laplace(
-        expansion, of_sds, of_family, laplace.OfLeaves(conditionals, mean.eta[..., 0], used, residuals)
+        expansion, of_sds, of_family, laplace.OfLeaves(conditionals, mean.tiers, mean.eta[..., 0], used, residuals)
     )
 
 

@@ -1,4 +1,8 @@
-"""The change of variables for leaves. It is that of the core's blocks, turned node by node."""
+"""The change of variables for leaves. It is that of the core's blocks, turned node by node.
+
+A node's later blocks are integrated out at their typical sds. Over many nodes the small errors of that add up,
+and would slow those sds' chains, so each block follows them to first order in their variances.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,9 +13,7 @@ from scipy import sparse
 from apcstan.engines.elimination import Conditional, block_diagonal
 from apcstan.model.leaves import Leaves
 
-LEFT_OUT = (
-    0.05  # the most that a block's squared shifts may add up to, in its coefficients' sds, and be ignored
-)
+LEFT_OUT = 0.2  # the most that a block's squared shifts may add up to, in its coefficients' sds, and be ignored
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,9 @@ class LeafBlock:
         span: Where they lie among one node's coefficients.
         turn: From these coefficients to each node's own, shaped (node, coefficient, coefficient).
         coupling: What each entry of the state takes from their `precision_times_mean`.
+        later, typical: The places of the later blocks' sds, and their typical values.
+        widening, pushing: For each of those, how a relative rise in its square raises the variance of these
+            coefficients' likelihood, and their precision times mean. Shaped (coefficient, later block).
     """
 
     sd: int | None
@@ -31,13 +36,20 @@ class LeafBlock:
     information: np.ndarray
     precision_times_mean: np.ndarray
     coupling: sparse.csr_array
+    later: np.ndarray
+    typical: np.ndarray
+    widening: np.ndarray
+    pushing: np.ndarray
 
     def draw(self, z: np.ndarray, state: np.ndarray, sds: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """As `departures` in stan/leaves.stan, with the draws along the last axis."""
-        variance = 1 / (self.information[:, None] + (noise / (1 if self.sd is None else sds[self.sd])) ** 2)
-        return noise * np.sqrt(variance) * z + variance * (
-            self.precision_times_mean[:, None] - self.coupling @ state
-        )
+        """As in templates/groups.stan.j2, with the draws along the last axis."""
+        information, shift = self.information[:, None], self.precision_times_mean[:, None] - self.coupling @ state
+        if len(self.later):
+            rises = (sds[self.later] / noise / self.typical[:, None]) ** 2 - 1
+            width = 1 + self.widening @ rises
+            information, shift = information / width, (shift + self.pushing @ rises) / width
+        variance = 1 / (information + (noise / (1 if self.sd is None else sds[self.sd])) ** 2)
+        return noise * np.sqrt(variance) * z + variance * shift
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,7 @@ class LeafTransport:
             z: Standard normals, block after block, shaped (coefficient, draw).
         """
         leaves, start = self.leaves, 0
-        state = np.vstack([state, state[leaves.parents]])
+        state = np.ascontiguousarray(np.vstack([state, state[leaves.parents]]))
         theta = np.empty((leaves.nodes, leaves.basis.shape[1], z.shape[1]))
         entries = state[leaves.span].reshape(leaves.nodes, len(leaves.basis), -1)
         for block in self.blocks:
@@ -66,25 +78,49 @@ class LeafTransport:
         return theta, state
 
 
-def plan_leaves(conditionals: list[Conditional], first_sd: int) -> Iterator[LeafTransport]:
-    for one in conditionals:
+def plan_leaves(conditionals: list[Conditional], means: list[np.ndarray], first_sd: int) -> Iterator[LeafTransport]:
+    """`means` are each tier's, shaped (node, coefficient, 1)."""
+    for one, mean in zip(conditionals, means, strict=True):
         coefficients = one.leaves.tier.coefficients
-        blocks = [_block(one, span, first_sd + place) for place, span in enumerate(coefficients.spans)]
+        places = range(first_sd, first_sd + len(coefficients.blocks))
+        spans: list[tuple[int | None, slice]] = list(zip(places, coefficients.spans, strict=True))
         if coefficients.penalised < coefficients.count:
-            blocks.append(_block(one, slice(coefficients.penalised, coefficients.count), None))
+            spans.append((None, slice(coefficients.penalised, coefficients.count)))
+        blocks = []
+        for place, (sd, span) in enumerate(spans):
+            later = {other: own for other, own in spans[place + 1 :] if other is not None}
+            blocks.append(_block(one, mean, sd, span, later))
         yield LeafTransport(one.leaves, blocks)
-        first_sd += len(coefficients.blocks)
+        first_sd = places.stop
 
 
-def _block(one: Conditional, own: slice, sd: int | None) -> LeafBlock:
-    """With the node's later blocks integrated out, at their typical sds."""
-    information, basis, later = one.information, one.leaves.basis, slice(own.stop, None)
-    gains = np.linalg.solve(
-        information[:, later, later] + np.diag(one.prior[later]), information[:, later, own]
-    ).mT
-    values, turn = np.linalg.eigh(information[:, own, own] - gains @ information[:, later, own])
-    reduce = block_diagonal(turn.mT @ (basis[:, own].T - gains @ basis[:, later].T))
-    return LeafBlock(sd, own, turn, values.ravel().clip(0), reduce @ one.shift, reduce @ one.rows)
+def _block(one: Conditional, mean: np.ndarray, sd: int | None, own: slice, later: dict[int, slice]) -> LeafBlock:
+    information, basis, rest = one.information, one.leaves.basis, slice(own.stop, None)
+    gains = np.zeros((len(information), own.stop - own.start, information.shape[1]))
+    gains[..., rest] = np.linalg.solve(information[:, rest, rest] + np.diag(one.prior[rest]), information[:, rest, own]).mT
+    values, turn = np.linalg.eigh(information[:, own, own] - gains @ information[:, :, own])
+    values, gains = values.clip(0), turn.mT @ gains
+    reduce = block_diagonal((turn.mT @ basis[:, own].T) - gains @ basis.T)
+
+    widening, pushing = np.zeros((2, *values.shape, len(later)))
+    for place, span in enumerate(later.values()):
+        lost = one.prior[span.start] * (gains[..., span] ** 2).sum(-1)
+        widening[..., place] = np.divide(lost, values, out=0 * lost, where=values > 1e-12 * one.prior[own.start])
+        pushing[..., place] = -one.prior[span.start] * (gains[..., span] @ mean[:, span])[..., 0]
+    widening /= np.maximum(widening.sum(-1, keepdims=True) / 0.999, 1)  # so that no variance can reach zero
+    pushing += widening * one.prior[own.start] * (turn.mT @ mean[:, own])
+    return LeafBlock(
+        sd=sd,
+        span=own,
+        turn=turn,
+        information=values.ravel(),
+        precision_times_mean=reduce @ one.shift,
+        coupling=reduce @ one.rows,
+        later=np.array(list(later), int),
+        typical=np.array([one.prior[span.start] ** -0.5 for span in later.values()]),
+        widening=widening.reshape(values.size, len(later)),
+        pushing=pushing.reshape(values.size, len(later)),
+    )
 
 
 def pruned(block: LeafBlock, states: np.ndarray, sd: float) -> LeafBlock:
