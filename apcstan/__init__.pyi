@@ -22,6 +22,8 @@ from .report.plots.checks import (
 from .report.plots.data import plot_lexis as plot_lexis, plot_rates as plot_rates
 from .report.plots.effects import plot_drifts as plot_drifts, plot_effects as plot_effects
 from .report.plots.forecast import plot_forecast as plot_forecast
+from .report.plots.groups import plot_groups as plot_groups, plot_ranks as plot_ranks
+from .report.plots.maps import plot_map as plot_map
 from .report.plots.sensitivity import plot_sensitivity as plot_sensitivity
 from .report.plots.solution_line import plot_solution_line as plot_solution_line
 from .report.tables.publish import side_by_side as side_by_side, write_table as write_table

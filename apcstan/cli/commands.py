@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from apcstan.cli import fitting, preparing, saved
+from apcstan.cli import fitting, preparing, results, saved
 from apcstan.cli.exits import with_exit_codes
 
 # In the order that --help lists them.
@@ -13,6 +13,7 @@ COMMANDS: list[Callable[..., None]] = [
     preparing.check,
     fitting.fit,
     fitting.mle,
+    results.show,
     saved.compare,
     fitting.sensitivity,
     saved.forecast,

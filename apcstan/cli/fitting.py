@@ -52,6 +52,9 @@ def mle(
     submodels: Annotated[
         bool, typer.Option("--deviance-table", help="Fit and test all submodels instead.")
     ] = False,
+    sharing: Annotated[
+        bool, typer.Option("--sharing-table", help="Test which terms groups or logits can share.")
+    ] = False,
     method: Annotated[str, typer.Option(help="newton, ipf or gis.")] = "newton",
     quasi: Annotated[bool, typer.Option("--quasi", help="Allow for overdispersion.")] = False,
     output: OutputFile = None,
@@ -64,15 +67,16 @@ def mle(
     """Fit by maximum likelihood, which needs no CmdStan."""
     project = open_project(spec)
     claim(force, output, report, bundle, table=table, inputs=[spec, *project.files])
-    if not submodels:
+    if not (submodels or sharing):
         result = project.model.mle(project.data(), method=method, quasi=quasi, missing=project.missing)
         _deliver(result, project, output, keep_rows, table, report, bundle)
     elif output or report or bundle:
-        raise ApcError("A deviance table is not a fit. Write it with --table.")
+        raise ApcError("A table of tests is not a fit. Write it with --table.")
+    elif submodels and sharing:
+        raise ApcError("Ask for --deviance-table or --sharing-table, not both.")
     else:
-        show_table(
-            apc.deviance_table(project.model, project.data(), quasi=quasi, missing=project.missing), table
-        )
+        tests = apc.sharing_table if sharing else apc.deviance_table
+        show_table(tests(project.model, project.data(), quasi=quasi, missing=project.missing), table)
 
 
 def sensitivity(spec: SpecFile, table: TableFile = None, force: Force = False, quiet: Quiet = False) -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def show_table(frame: pd.DataFrame, table: Path | None) -> None:
     """Print a DataFrame, and also write it to the file `table` if there is one."""
-    if frame.index.name is None:  # forecasts, which may be rates of any size
+    if frame.index.names == [None]:  # results, which may be rates of any size
         typer.echo(frame.to_string(float_format="{:.5g}".format, index=False))
     else:
         typer.echo(frame.to_string(float_format="{:.3f}".format))

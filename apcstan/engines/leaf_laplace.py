@@ -39,7 +39,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Normal:
+class JointNormal:
     """The approximate posterior at some sds.
 
     Attributes:
@@ -98,7 +98,9 @@ def approximate(design: Design) -> laplace.Laplace:
         likelihood = state_likelihood(forest, point.eta[..., 0], *derivatives)
         core, conditionals = eliminate(forest, design.coefficients, likelihood, sds[in_core:])
         prior = design.coefficients.prior_precision(sds[:in_core])
-        normal = Normal(design, core, conditionals, prior, linalg.cholesky(core.information + np.diag(prior)))
+        normal = JointNormal(
+            design, core, conditionals, prior, linalg.cholesky(core.information + np.diag(prior))
+        )
         mean = normal.at()[0]
         point, gain = _step(normal, point, mean, offsets, parameters)
         if steady and gain < 0.5:
@@ -130,7 +132,10 @@ def approximate(design: Design) -> laplace.Laplace:
     expansion = replace(core, theta=theta, score=core.precision_times_mean - core.information @ theta)
     residuals = _residuals(normal, mean, derivatives, parameters)
     return laplace.Laplace(
-        expansion, of_sds, of_family, laplace.OfLeaves(conditionals, mean.tiers, mean.eta[..., 0], used, residuals)
+        expansion,
+        of_sds,
+        of_family,
+        laplace.OfLeaves(conditionals, mean.tiers, mean.eta[..., 0], used, residuals),
     )
 
 
@@ -154,7 +159,7 @@ def _offsets(design: Design, deviations: np.ndarray, eta: np.ndarray, parameters
 
 
 def _step(
-    normal: Normal, point: Point, mean: Point, offsets: np.ndarray, parameters: Parameters
+    normal: JointNormal, point: Point, mean: Point, offsets: np.ndarray, parameters: Parameters
 ) -> tuple[Point, float]:
     """The longest of a step's halvings that does not lower the penalised likelihood, and what it gains."""
     family, outcome = normal.design.family, normal.design.outcome
@@ -188,7 +193,7 @@ def _sd_likelihoods(
 
 
 def _residuals(
-    normal: Normal, mean: Point, derivatives: tuple[np.ndarray, Information], parameters: Parameters
+    normal: JointNormal, mean: Point, derivatives: tuple[np.ndarray, Information], parameters: Parameters
 ) -> np.ndarray:
     """The exact log-likelihood of each innermost node less its quadratic, shaped (node, draw)."""
     design, (score, weights), leaves = normal.design, derivatives, normal.conditionals[-1].leaves

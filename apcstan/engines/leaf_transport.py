@@ -13,7 +13,9 @@ from scipy import sparse
 from apcstan.engines.elimination import Conditional, block_diagonal
 from apcstan.model.leaves import Leaves
 
-LEFT_OUT = 0.2  # the most that a block's squared shifts may add up to, in its coefficients' sds, and be ignored
+LEFT_OUT = (
+    0.2  # the most that a block's squared shifts may add up to, in its coefficients' sds, and be ignored
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,10 @@ class LeafBlock:
 
     def draw(self, z: np.ndarray, state: np.ndarray, sds: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """As in templates/groups.stan.j2, with the draws along the last axis."""
-        information, shift = self.information[:, None], self.precision_times_mean[:, None] - self.coupling @ state
+        information, shift = (
+            self.information[:, None],
+            self.precision_times_mean[:, None] - self.coupling @ state,
+        )
         if len(self.later):
             rises = (sds[self.later] / noise / self.typical[:, None]) ** 2 - 1
             width = 1 + self.widening @ rises
@@ -78,7 +83,9 @@ class LeafTransport:
         return theta, state
 
 
-def plan_leaves(conditionals: list[Conditional], means: list[np.ndarray], first_sd: int) -> Iterator[LeafTransport]:
+def plan_leaves(
+    conditionals: list[Conditional], means: list[np.ndarray], first_sd: int
+) -> Iterator[LeafTransport]:
     """`means` are each tier's, shaped (node, coefficient, 1)."""
     for one, mean in zip(conditionals, means, strict=True):
         coefficients = one.leaves.tier.coefficients
@@ -94,10 +101,14 @@ def plan_leaves(conditionals: list[Conditional], means: list[np.ndarray], first_
         first_sd = places.stop
 
 
-def _block(one: Conditional, mean: np.ndarray, sd: int | None, own: slice, later: dict[int, slice]) -> LeafBlock:
+def _block(
+    one: Conditional, mean: np.ndarray, sd: int | None, own: slice, later: dict[int, slice]
+) -> LeafBlock:
     information, basis, rest = one.information, one.leaves.basis, slice(own.stop, None)
     gains = np.zeros((len(information), own.stop - own.start, information.shape[1]))
-    gains[..., rest] = np.linalg.solve(information[:, rest, rest] + np.diag(one.prior[rest]), information[:, rest, own]).mT
+    gains[..., rest] = np.linalg.solve(
+        information[:, rest, rest] + np.diag(one.prior[rest]), information[:, rest, own]
+    ).mT
     values, turn = np.linalg.eigh(information[:, own, own] - gains @ information[:, :, own])
     values, gains = values.clip(0), turn.mT @ gains
     reduce = block_diagonal((turn.mT @ basis[:, own].T) - gains @ basis.T)
@@ -105,7 +116,9 @@ def _block(one: Conditional, mean: np.ndarray, sd: int | None, own: slice, later
     widening, pushing = np.zeros((2, *values.shape, len(later)))
     for place, span in enumerate(later.values()):
         lost = one.prior[span.start] * (gains[..., span] ** 2).sum(-1)
-        widening[..., place] = np.divide(lost, values, out=0 * lost, where=values > 1e-12 * one.prior[own.start])
+        widening[..., place] = np.divide(
+            lost, values, out=0 * lost, where=values > 1e-12 * one.prior[own.start]
+        )
         pushing[..., place] = -one.prior[span.start] * (gains[..., span] @ mean[:, span])[..., 0]
     widening /= np.maximum(widening.sum(-1, keepdims=True) / 0.999, 1)  # so that no variance can reach zero
     pushing += widening * one.prior[own.start] * (turn.mT @ mean[:, own])

@@ -137,5 +137,9 @@ def plan(design: Design, laplace: Laplace) -> Transport:
         typical_predictors=of_leaves.predictors if of_leaves else design.predictors(at.theta),
         expansion=of_leaves
         and Expansion(at.theta @ turn, np.nan, at.score @ turn, turn.T @ at.information @ turn),
-        tiers=tuple(plan_leaves(of_leaves.conditionals, of_leaves.means, len(coefficients.blocks)) if of_leaves else ()),
+        tiers=tuple(
+            plan_leaves(of_leaves.conditionals, of_leaves.means, len(coefficients.blocks))
+            if of_leaves
+            else ()
+        ),
     )

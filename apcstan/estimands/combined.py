@@ -3,7 +3,7 @@
 Fits may differ in their levels, covariates and terms, so the sum has only a level, a plane and time curves.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -150,6 +150,18 @@ def _summed(members: Sequence[Member], maps: list[np.ndarray]) -> Posterior | No
     ]
     effects = first.restacked(np.sum([one.stacked() for one in by_part.values()], axis=0)).effects
     is_testable = len(mapped) == len(members) == len(by_part)
-    return Posterior(
-        effects, effects[..., :0], {}, (), {}, smoothed=Normal.added(mapped) if is_testable else None
-    )
+    statistics = _worst_statistics([one.statistics for one in by_part.values() if isinstance(one, Posterior)])
+    tested = Normal.added(mapped) if is_testable else None
+    return Posterior(effects, effects[..., :0], {}, (), statistics, smoothed=tested)
+
+
+def _worst_statistics(each: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Those of the samplers' statistics that say whether a sum of their draws can be trusted."""
+    rules: dict[str, Callable[..., np.ndarray]] = {
+        "divergent__": np.sum,
+        "pareto_k": np.max,
+        "effective_share": np.min,
+    }
+    return {
+        name: worst([own[name] for own in each], axis=0) for name, worst in rules.items() if name in each[0]
+    }

@@ -1,5 +1,6 @@
 """What a fit knows of its model and data, apart from the estimates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -52,6 +53,9 @@ class Context:
     populations: Populations | None = None  # of the tiers or, in a fit with parts, one for each part
     unsettled: Draws | None = None  # directions in the common effects and departures that nothing settles
     failures: tuple[tuple[str, str], ...] = ()  # separate groups that could not be fitted, and why
+    private: tuple[
+        str, ...
+    ] = ()  # in one group's context, the columns that the whole sample shows to be private
 
     @classmethod
     def of(
@@ -62,7 +66,6 @@ class Context:
         unsettled: Draws | None = None,
     ) -> Context:
         sample, spec, frames = cells.sample, cells.spec, cells.sample.frames()
-        observations = [sample.coding.outcome, *filter(None, [spec.counts, spec.trials, spec.weights])]
         people = respondents(spec, sample.frame, sample.sets)
         context = cls(
             spec=spec,
@@ -80,11 +83,19 @@ class Context:
             columns=tuple(sample.frame),
             data_hashes=sample.hashes(),
             dispersion=dispersion,
-            outcome_hash=fingerprint(pd.concat(frames)[list(dict.fromkeys(observations))]),
+            outcome_hash=_outcome_hash(spec, sample.coding, frames),
             tiers=cells.tiers,
             unsettled=unsettled,
         )
         return context.over(cells.populations) if cells.populations else context
+
+    def of_rows(self, frames: Sequence[pd.DataFrame]) -> Context:
+        """For some of its rows. Without them, no rows match its hashes."""
+        if not frames:
+            return replace(self, data_hashes=("",) * self.sets, outcome_hash="")
+        hashes = tuple(fingerprint(frame[list(self.columns)]) for frame in frames)
+        outcome_hash = _outcome_hash(self.spec, self.coding, frames)
+        return replace(self, rows=len(frames[0]), data_hashes=hashes, outcome_hash=outcome_hash)
 
     def over(self, populations: Populations) -> Context:
         """That of the average over these populations, which is no finding at a level that any of them lacks."""
@@ -199,3 +210,8 @@ class Context:
             elif fold:
                 names.append(term.name)
         return names
+
+
+def _outcome_hash(spec: Specification, coding: Coding, frames: Sequence[pd.DataFrame]) -> str:
+    observations = [coding.outcome, *filter(None, [spec.counts, spec.trials, spec.weights])]
+    return fingerprint(pd.concat(frames)[list(dict.fromkeys(observations))])

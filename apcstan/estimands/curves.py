@@ -12,7 +12,7 @@ from apcstan.estimands.by_group import by_group
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.intervals import Interval, summarise_draws
 from apcstan.estimands.linear import Linear, linear_table
-from apcstan.estimands.table import Table, noted
+from apcstan.estimands.table import Table, noted, on_axes
 from apcstan.estimands.views import views
 from apcstan.model.tiers import Role, Tier
 
@@ -52,7 +52,7 @@ def effects(
             return _of_a_tier(fit, tier, chosen)
     if assume is not None:
         time = term if is_time else over or context.layout.curve(term).time
-        return assumed(fit, assume, chosen, of=term, by=by, time=time)
+        return on_axes(assumed(fit, assume, chosen, of=term, by=by, time=time), str(time), "effect")
     if by is not None and not is_time:
         raise ApcError(f"by= gives each group's age, period or cohort effect, and {term!r} is none of those.")
     parts = []
@@ -66,7 +66,8 @@ def effects(
     linear = Linear.stacked(parts)
     notes = [*context.about_trend(), *context.about_time_effects(averaged=by is None)] if is_time else []
     notes += [*context.about_restrictions(), *context.caveats(linear.weights, term)]
-    return noted(linear_table(fit, linear, chosen), [*fit.notes(chosen), *notes])
+    table = noted(linear_table(fit, linear, chosen), [*fit.notes(chosen), *notes])
+    return on_axes(table, term, "nonlinear part" if is_time and context.trend_is_open else "effect")
 
 
 @by_group(differences=True)

@@ -15,7 +15,7 @@ from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.intervals import Interval
 from apcstan.estimands.linear import NO_FINDING, Linear, linear_table, withheld, withheld_notes
 from apcstan.estimands.quantities import identified_slopes
-from apcstan.estimands.table import Table, leading, noted
+from apcstan.estimands.table import Table, leading, noted, on_axes
 from apcstan.estimands.views import views
 from apcstan.model.curves import NamedCurves, named_curves
 from apcstan.model.equations import weighted
@@ -46,7 +46,9 @@ def slopes(
         labels = view.labels | {"level": list(rows)}
         parts.append(Linear.in_each_predictor(fit.context.layout, np.array(list(rows.values())), labels))
     notes = fit.context.about_time_effects(averaged=not found[0].labels)
-    return _table(fit, Linear.stacked(parts), Interval(prob, interval), allow_prior, notes)
+    return on_axes(
+        _table(fit, Linear.stacked(parts), Interval(prob, interval), allow_prior, notes), "", "slope"
+    )
 
 
 @by_group(differences=True)

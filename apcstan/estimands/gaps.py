@@ -16,7 +16,7 @@ from apcstan.estimands.intervals import EQUAL_TAILED, Interval, summarise_values
 from apcstan.estimands.linear import Linear, linear_draws, linear_table
 from apcstan.estimands.quantities import IDENTIFIED_SLOPES, identified_slopes
 from apcstan.estimands.standardising import standardised_draws
-from apcstan.estimands.table import Table, crossed, noted
+from apcstan.estimands.table import Table, crossed, noted, on_axes
 from apcstan.model.identification import weakest
 from apcstan.model.surface import Surface
 from apcstan.spec.values import as_tuple, one_of
@@ -56,8 +56,8 @@ def gaps(
             results.append((labels, noted(table, notes)))
     table = stacked(results)
     result = noted(table, [*fit.notes(chosen), *table.notes])
-    result.attrs |= {"groups": table.attrs["groups"], "over": over, "is_ratio": is_ratio}
-    return result
+    result.attrs["groups"] = table.attrs["groups"]
+    return on_axes(result, over or "", "rate ratio" if is_ratio else "gap", is_ratio)
 
 
 def ranks(
@@ -122,8 +122,8 @@ def ranks(
     what = f"the {ratio} the sample's average" if isinstance(of, str) and of == "level" else what
     note = f"Groups are ranked by {what}, from 1 for the highest. Ranks have {chosen.percent} intervals."
     result = noted(table.sort_values("mean", ascending=False, ignore_index=True), [*fit.notes(chosen), note])
-    result.attrs |= {"groups": columns, "is_ratio": what.startswith("the rate ratio")}
-    return result
+    result.attrs["groups"] = columns
+    return on_axes(result, "", what.removeprefix("the "), what.startswith("the rate ratio"))
 
 
 def _groups(fit: FittedModel, by: Any) -> list[Group]:

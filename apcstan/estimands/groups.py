@@ -18,6 +18,7 @@ from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.posterior import Posterior
 from apcstan.model.identification import TREND
 from apcstan.model.populations import Populations
+from apcstan.model.privacy import private_columns
 from apcstan.model.tiers import places_among
 
 Labels = dict[str, Any]  # a group's value in each of some columns
@@ -85,7 +86,7 @@ def as_one[AnyFit: FittedModel](fit: AnyFit, members: list[Member]) -> AnyFit:
     cells = tuple(one.take(np.flatnonzero(is_inside(one.frame))) for one in fit.cells)
     return replace(
         fit,
-        context=replace(context, populations=populations),
+        context=replace(context.of_rows(frames), populations=populations),
         distribution=distribution,
         parts=tuple(one.fit for one in members),
         frames=frames,
@@ -161,6 +162,10 @@ def _of_tiers(fit: FittedModel, columns: list[str]) -> list[Group]:
         for each in (fit.frames, [one.frame for one in fit.cells])
     )
 
+    private = (
+        private_columns(context.spec, context.layout, context.coding, fit.frames[0]) if fit.frames else []
+    )
+
     def members(place: int) -> list[Member]:
         own = context.over(populations.take(np.flatnonzero(number == place)))
         distribution = with_departures(common, own)  # type: ignore[type-var]
@@ -168,7 +173,7 @@ def _of_tiers(fit: FittedModel, columns: list[str]) -> list[Group]:
             distribution = replace(distribution, convergence=None, smoothed=None)
         rows = tuple(frame[of == place] for frame, of in zip(fit.frames, frames, strict=True))
         kept = tuple(one.take(np.flatnonzero(of == place)) for one, of in zip(fit.cells, cells, strict=True))
-        own = replace(own, rows=len(rows[0])) if rows else own
+        own = replace(own.of_rows(rows), private=(*own.private, *private))
         return [Member(replace(fit, context=own, distribution=distribution, frames=rows, cells=kept), 1.0)]
 
     shares, records = np.bincount(number, populations.shares), keys.drop_duplicates().to_dict("records")

@@ -167,8 +167,9 @@ def _prior_noise(
     layout: Layout, placed: dict[str, Placed], rows: Rows, blocks: Sequence[Block]
 ) -> Iterator[tuple[Block, int | slice, slice, np.ndarray]]:
     """For each curve with new levels: its sd's block, its predictors and entries, and the root of their noise."""
+    curves = [(block, curve) for block in blocks for curve in block.curves]
     for name, one in placed.items():
-        for block, curve in ((block, curve) for block in blocks for curve in block.curves):
+        for block, curve in curves:
             if one.extension and curve.term == name:
                 loadings = layout.loadings(layout.curve(name))
                 root = np.kron(loadings[loadings.argmax(1) == curve.copy].T, one.extension.root)

@@ -79,7 +79,9 @@ def public[AnyFit: FittedModel](fit: AnyFit) -> AnyFit:
         return without_columns(fit, _private_in_format_1(context))
     frame = fit.frames[0]
     columns = privacy.private_columns(context.spec, context.layout, context.coding, frame)
-    columns += privacy.private_tiers(context.spec, context.tiers, frame)
+    columns = list(
+        dict.fromkeys([*columns, *context.private, *(tier.name for tier in context.tiers if tier.private)])
+    )
     return without_columns(replace(fit, context=_without_extremes(context, frame)), columns)
 
 

@@ -18,7 +18,7 @@ from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.intervals import EQUAL_TAILED, VALUES, Interval, Transform
 from apcstan.estimands.linear import Linear, linear_table, withheld, withheld_notes
 from apcstan.estimands.population import Population, Shift, nearest_in_time
-from apcstan.estimands.table import Table, noted
+from apcstan.estimands.table import Table, noted, on_axes
 from apcstan.estimands.wald import wald_tests
 from apcstan.model.layout import Layout
 from apcstan.model.surface import Surface, average_surface
@@ -28,6 +28,14 @@ from apcstan.spec.values import positive
 BY_CELLS = "Convention: trends weigh each cell of the table once, so long cohorts count more."
 NO_PERIOD_SLOPE = "Convention: the period slope is zero."
 NO_COHORT_SLOPE = "Convention: the cohort slope is zero."
+ON_AXES = {
+    "net_drift": ("", "drift"),
+    "local_drifts": ("age", "drift"),
+    "longitudinal_age": ("age", "rate"),
+    "cross_sectional_age": ("age", "rate"),
+    "period_ratios": ("period", "ratio"),
+    "cohort_ratios": ("cohort", "ratio"),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -156,7 +164,7 @@ def rate_panel(
         for time, other in (("period", NO_COHORT_SLOPE), ("cohort", NO_PERIOD_SLOPE))
     )
     to_cohort = functions.to_longitudinal()
-    return RatePanel(
+    panel = RatePanel(
         table(drift[None], "all ages", "drift", "over periods at a fixed age", BY_CELLS),
         table(local, local_ages, "drift", "over periods at each age", "These rest on no convention."),
         by_age(to_cohort, f"in the cohort of {functions.label('cohort')}", NO_PERIOD_SLOPE),
@@ -165,6 +173,10 @@ def rate_panel(
         cohort_ratios,
         noted(tests, [*tests.notes, BY_CELLS, *fit.cautions()]),
     )
+    for name, (x, kind) in ON_AXES.items():
+        y = kinds[kind][1].lower() if context.family.has_rates else name.replace("_", " ")
+        on_axes(getattr(panel, name), x, y, kind == "ratio" and context.family.has_rates)
+    return panel
 
 
 def _functions(layout: Layout, age: Any, period: Any) -> Functions:

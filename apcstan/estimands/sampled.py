@@ -88,10 +88,8 @@ def diagnose(posterior: Posterior, attempts: tuple[str, ...]) -> Diagnostics:
     if "pareto_k" in found:
         share = float(found["effective_share"].min()) if "effective_share" in found else None
         return Diagnostics(0, np.nan, np.nan, (), float(found["pareto_k"].max()), share)
-    assert posterior.convergence is not None
-    every = np.hstack(
-        [own for own in (posterior.convergence, posterior.group_convergence) if own is not None]
-    )
+    known = [own for own in (posterior.convergence, posterior.group_convergence) if own is not None]
+    every = np.hstack([np.zeros((3, 0)), *known])
     rhat, bulk, tail = every[:, ~np.isnan(every).all(0)]
     least = float(np.min([bulk, tail])) if len(rhat) else 0.0
     return Diagnostics(int(found["divergent__"].sum()), float(rhat.max(initial=0)), least, attempts)

@@ -19,7 +19,7 @@ from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.intervals import EQUAL_TAILED, Interval
 from apcstan.estimands.linear import withheld, withheld_notes
 from apcstan.estimands.population import Population, moved_in_time, nearest_in_time
-from apcstan.estimands.table import Table, leading, noted
+from apcstan.estimands.table import Table, leading, noted, on_axes
 from apcstan.spec.values import positive
 
 
@@ -56,8 +56,10 @@ def standardised(
     """
     chosen, (levels, averages) = Interval(prob, interval), standardised_draws(fit, standard, per, data)
     table = withheld(leading(averages.table(fit, pd.DataFrame({"level": levels}), chosen)), allow_prior)
-    note = f"Fitted values per {_per(fit.context, per):,g}, standardised to the given ages. The standard is a convention."
-    return noted(table, [*fit.notes(chosen), note, *withheld_notes(table)])
+    per = _per(fit.context, per)
+    note = f"Fitted values per {per:,g}, standardised to the given ages. The standard is a convention."
+    what = "standardised value" if per == 1 else f"standardised rate per {per:,g}"
+    return on_axes(noted(table, [*fit.notes(chosen), note, *withheld_notes(table)]), "period", what)
 
 
 def _per(context: Context, per: float | None) -> float:
@@ -112,7 +114,7 @@ def _bands(standard: Mapping[Any, float] | pd.Series) -> list[Band]:
 def _standard(
     context: Context, cells: Population, bands: list[Band], per: float, kept: np.ndarray
 ) -> Population:
-    """Each `kept` period's cells, weighted so that every band has its share. An empty band borrows the nearest period's."""
+    """The `kept` periods' cells, weighted to each band's share. An empty band borrows the nearest period's."""
     axes, axis = context.times.place(cells.frame), context.layout.axis("period")
     ages, level = axes["age"].label, axis.places_of_labels(axes["period"].grouped)
     frames, weights, groups = [], [], []

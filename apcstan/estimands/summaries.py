@@ -23,7 +23,7 @@ FORMATS = {
     "fmi": "{:.2f}".format,
 }
 
-MOST_PRINTED = 30  # rows, where each of many groups has its own
+MOST_PRINTED = 30  # rows
 
 
 @by_group()
@@ -112,9 +112,22 @@ def description(context: Context) -> list[str]:
         lines.append(f"Categories, in order: {listed(context.categories, 50)}.")
     if context.populations and context.spec.by:
         labels = context.populations.labels
-        counts = [f"{labels[name].nunique():,} of {name!r}" for name in labels]
-        lines.append(f"Groups: {', '.join(counts)}. Results take by=.")
+        counts = [
+            f"{labels[name].nunique():,} of {name!r}"
+            if labels[name].nunique() > 1
+            else f"{name} {labels[name][0]!r}"
+            for name in labels
+        ]
+        lines.append(f"Groups: {', '.join(counts)}.")
     return [*lines, *context.about_privacy()]
+
+
+def cut_short(fit: FittedModel, table: Table) -> Table:
+    """Where each of many separate groups has its own rows, only the first."""
+    if len(fit.parts) < 3 or len(table) <= MOST_PRINTED:
+        return table
+    note = f"{len(table) - MOST_PRINTED:,} more rows, of other groups, are left out; see summary()."
+    return noted(table[:MOST_PRINTED], [note, *table.notes])
 
 
 def print_out(fit: FittedModel) -> str:
@@ -123,12 +136,7 @@ def print_out(fit: FittedModel) -> str:
     table = without_curves(fit, interval)
     if set(table["rests_on"]) == {"data"}:
         table = table.drop(columns="rests_on")
-    more = []
-    if fit.parts and len(table) > MOST_PRINTED:
-        table, more = (
-            table[:MOST_PRINTED],
-            [f"... and {len(table) - MOST_PRINTED:,} more rows; see summary()."],
-        )
+    table = cut_short(fit, noted(table, []))
     return "\n".join(
         [
             *description(context),
@@ -136,7 +144,6 @@ def print_out(fit: FittedModel) -> str:
             *(wrapped(note, "  ") for note in context.assumptions()),
             "",
             table.to_string(index=False, float_format="{:.4g}".format, formatters=FORMATS),
-            *more,
             *map(wrapped, fit.notes(interval)),
             *([f"Curves: {', '.join(curves)}"] if curves else []),
             "",

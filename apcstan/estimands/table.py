@@ -42,6 +42,12 @@ def noted(frame: pd.DataFrame, notes: Iterable[str]) -> Table:
     return table
 
 
+def on_axes(table: Table, x: str, y: str, is_ratio: bool = False) -> Table:
+    """With what a plot of it should call its levels and its values."""
+    table.attrs |= {"axes": (x, y), "is_ratio": is_ratio}
+    return table
+
+
 def crossed(columns: Mapping[str, Any]) -> pd.DataFrame:
     """Every combination of these columns' values, with the last changing fastest."""
     return pd.MultiIndex.from_product(list(columns.values()), names=list(columns)).to_frame(index=False)

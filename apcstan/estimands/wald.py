@@ -43,7 +43,7 @@ def wald_tests(fit: FittedModel, hypotheses: dict[str, np.ndarray], allow_prior:
             else "Wald statistics, with F tests."
         )
     elif distribution.smoothed is None:
-        note = "p is from the posterior's normal approximation. Smoothing makes it very conservative; use mle for a test."
+        note = "p is from the posterior's normal approximation, which smoothing makes very conservative."
     else:
         note = (
             "Tests of the smoothed estimates against their sampling error, on effective degrees of freedom."

@@ -56,6 +56,8 @@ def roles_in(model: Specification, data: pd.DataFrame) -> Roles:
 
     nominal = {slope.column for slope in model.varying if slope.reference is not None}
     nominal |= {str(term.column) for term in model.terms if term.kind in ("iid", "factor") and not term.width}
+    nominal |= {name for term in model.terms for name in getattr(term.structure, "crossed", ())}
+    nominal |= set(model.group_columns)
     transformed: set[str] = set()
     for term in (*parsed.lhs, *parsed.rhs):
         for factor in filter(is_expression, term.factors):

@@ -12,6 +12,10 @@ from apcstan.model.layout import COVARIATES, INTERCEPT, SLOPES, plane_of
 from apcstan.model.priors import WEAK_SD
 from apcstan.spec.terms import AXES
 
+SCALE_ALONE = (
+    "the family's scale"  # in `common`, makes one fit of groups that share no term, for likelihood ratios
+)
+
 
 def common_and_own(
     assembler: Assembler, sample: Sample, penalised: bool
@@ -39,7 +43,7 @@ def _entries(assembler: Assembler, sample: Sample) -> tuple[np.ndarray, np.ndarr
     covariates = layout.covariates.names
     known = [*(term.name for term in layout.curves), *layout.multipliers, *sample.sources, *covariates]
     for name in named:
-        if name not in known:
+        if name not in (*known, SCALE_ALONE):
             raise ApcError(f"common= names {name!r}, which is not a term. {suggestion(name, known)}")
     is_common = np.zeros(layout.size, bool)
     is_common[layout.entries[INTERCEPT]] = True

@@ -16,6 +16,7 @@ from apcstan.model.common import common_and_own
 from apcstan.model.graph import adjacency, graph_root
 from apcstan.model.layout import COVARIATES, INTERCEPT, SLOPES
 from apcstan.model.priors import scaled_sd_prior
+from apcstan.model.privacy import with_privacy_settled
 from apcstan.model.tiers import Role, Tier, distinct_labels
 from apcstan.spec.groups import Pooled, Separate
 from apcstan.spec.model import Specification
@@ -66,7 +67,7 @@ def find_tiers(
     for tier in tiers:
         if names.count(tier.name) > 1:
             raise ApcError(f"{tier.name!r} has effects twice, among by=, varying= and terms=. Keep one.")
-    return tuple(tiers)
+    return tuple(with_privacy_settled(spec, tier, sample) for tier in tiers)
 
 
 def _nodes(sample: Sample, columns: list[str], size: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:

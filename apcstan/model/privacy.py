@@ -1,6 +1,6 @@
 """Which columns are private: their levels are respondents, or nearly, and their effects give outcomes away."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from apcstan.data.coding import Coding
 from apcstan.data.columns import numbers
 from apcstan.data.lexis import grouped
+from apcstan.data.sample import Sample
 from apcstan.errors import ApcError
 from apcstan.model.layout import COVARIATES, Layout
 from apcstan.model.mappers import OverFunctions, OverNumbers
@@ -71,18 +72,13 @@ def private_columns(spec: Specification, layout: Layout, coding: Coding, frame: 
     return [name for name, is_private in (by_default | declared).items() if is_private]
 
 
-def private_tiers(spec: Specification, tiers: Sequence[Tier], frame: pd.DataFrame) -> list[str]:
-    """The names of those that are private, by the same rule."""
-    return [
-        tier.name
-        for tier in tiers
-        if tier.role in (Role.POOLED, Role.TERM)
-        and (
-            are_respondents(sizes_of_groups(spec, frame, tier.columns))
-            if tier.private is None
-            else tier.private
-        )
-    ]
+def with_privacy_settled(spec: Specification, tier: Tier, sample: Sample) -> Tier:
+    """A tier that the user said nothing of is private by the same rule."""
+    if tier.private is not None or tier.role not in (Role.POOLED, Role.TERM):
+        return tier
+    return replace(
+        tier, private=are_respondents(sizes_of_groups(spec, sample.frame, tier.columns) / sample.sets)
+    )
 
 
 def sizes_of_groups(spec: Specification, frame: pd.DataFrame, columns: list[str]) -> np.ndarray:

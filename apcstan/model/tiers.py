@@ -32,7 +32,7 @@ class Tier:
         coefficients: Of one node. Each block's sd serves all nodes, and the rest are standard normal.
         shares: The weight of each node in the effects that a fit reports.
         graph: For a spatial tier, R, where R R' is the correlation of one coefficient over the nodes.
-        private: What the user declared, if anything.
+        private: Whether files for others leave it out.
     """
 
     name: str

@@ -10,12 +10,14 @@ from typing import Any
 
 import tomli_w
 
+from apcstan.errors import ApcError, listed
+from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.public import to_write
 from apcstan.files import atomic
 from apcstan.io import toml
 from apcstan.workflow.fits import Fit, Result
 
-FORMAT = 2
+FORMAT = 3
 PACKAGES = ("apcstan", "numpy", "scipy", "pandas", "formulaic")
 
 
@@ -30,6 +32,10 @@ def bundle(
         sections: The [data] and [impute] tables that say how the data were read.
         rows: Whether the results include the levels and effects of private terms.
     """
+    if fit.failures:
+        raise ApcError(
+            f"These groups failed: {listed(fit.failures)}. Leave out their rows, and fit again to bundle."
+        )
     fit = to_write(fit, rows)
     context = fit.context
     specification = toml.as_table(context.spec) | {
@@ -73,8 +79,10 @@ def bundle(
             archive.writestr(name, text)
 
 
-def _was_forced(fit: Result) -> bool:
+def _was_forced(fit: FittedModel) -> bool:
     """Whether it took quasi=True to give this fit's scale, which the model would not have chosen by itself."""
+    if fit.parts:
+        return any(map(_was_forced, fit.parts))
     found, scale = fit.context.dispersion, getattr(fit.method, "dispersion", None)
     is_chosen = (
         found

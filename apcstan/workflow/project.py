@@ -16,9 +16,10 @@ from apcstan.data.sample import Data, design_columns
 from apcstan.errors import ApcError
 from apcstan.imputation.impute import impute, takes_model
 from apcstan.io import toml
+from apcstan.io.readers.polygons import read_neighbours
 from apcstan.io.readers.read import read
 from apcstan.spec.terms import AXES
-from apcstan.spec.values import one_of
+from apcstan.spec.values import as_tuple, one_of
 from apcstan.workflow.fits import Fit, MlFit, load
 from apcstan.workflow.model import Model
 
@@ -32,6 +33,7 @@ class Project:
     model: Model
     folder: Path  # that the data's paths are relative to
     sections: Mapping[str, Mapping[str, Any]]
+    neighbour_files: tuple[Path, ...] = ()
 
     @classmethod
     def open(cls, path: Path) -> Project:
@@ -63,10 +65,15 @@ class Project:
             ("impute", sections["impute"]),
         ):
             toml.check_keys(sections[section], known, f"[{section}]")
+        files = []
+        for grouping in toml.many(table.get("by", [])):
+            if isinstance(grouping, dict) and isinstance(grouping.get("neighbours"), str):
+                files.append(folder / Path(grouping["neighbours"]).expanduser())
+                grouping["neighbours"] = read_neighbours(files[-1])
         model = toml.call(Model, toml.model_arguments(table, name), name)
         # A specification may come from anyone, and formulaic runs whatever Python a formula holds.
         formula.refuse_code(model.formula)
-        return cls(model, folder, sections)
+        return cls(model, folder, sections, tuple(files))
 
     @property
     def missing(self) -> str:
@@ -82,9 +89,9 @@ class Project:
 
     @property
     def files(self) -> list[Path]:
-        """Every file that [data] names."""
+        """Every file that the specification names."""
         exposures = self.sections["data"].get("exposures")
-        return self.data_files if exposures is None else [*self.data_files, self._located(exposures)]
+        return [*self.data_files, *map(self._located, as_tuple(exposures)), *self.neighbour_files]
 
     def _located(self, path: object) -> Path:
         return self.folder / Path(str(path)).expanduser()

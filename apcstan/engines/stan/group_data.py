@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from apcstan.data.columns import distinct_rows
+from apcstan.data.lexis import SIGNS
 from apcstan.engines.elimination import block_diagonal
 from apcstan.engines.leaf_transport import LeafBlock
 from apcstan.engines.stan.program import stan_tiers
 from apcstan.engines.transport import Transport
 from apcstan.families.base import StanRows
 from apcstan.model.coefficients import Coefficients, partners
-from apcstan.data.lexis import SIGNS
 from apcstan.model.design import Design
 from apcstan.model.grouped import entries_of
 from apcstan.model.layout import INTERCEPT, SLOPES
@@ -104,7 +104,9 @@ def _sums(design: Design, forest: Forest, rows: StanRows, core: Coefficients) ->
     own = sparse.block_diag([design.rows.matrix()] * len(design.layout.predictors), format="csr")
     own.resize(forest.matrix.shape)
     matrix = (forest.matrix - own @ sparse.diags_array(1.0 * (kind == ELSEWHERE))).tocsr()
-    kind[: len(core.origin)][(core.origin == 0) & ~core.basis.any(1) & (kind[: len(core.origin)] != ELSEWHERE)] = ZERO
+    kind[: len(core.origin)][
+        (core.origin == 0) & ~core.basis.any(1) & (kind[: len(core.origin)] != ELSEWHERE)
+    ] = ZERO
     matrix, tables, lookups = matrix[rows.predictor * len(design.rows) + rows.cell], [], []
     for name in np.unique(kind[kind != ZERO]):
         part = (matrix @ sparse.diags_array(1.0 * (kind == name))).tocsr()
@@ -117,7 +119,11 @@ def _sums(design: Design, forest: Forest, rows: StanRows, core: Coefficients) ->
             tables.append(part[example])
             lookups.append(sparse.eye_array(len(example), format="csr")[number])
     sums = sparse.vstack(tables, format="csr")
-    return {"n_sums": sums.shape[0], **_sparse("sums", sums), **_sparse("sum_of", sparse.hstack(lookups, format="csr"))}
+    return {
+        "n_sums": sums.shape[0],
+        **_sparse("sums", sums),
+        **_sparse("sum_of", sparse.hstack(lookups, format="csr")),
+    }
 
 
 def _kinds(design: Design, forest: Forest) -> np.ndarray:

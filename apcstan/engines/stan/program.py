@@ -42,7 +42,10 @@ def stan_tiers(design: Design) -> list[StanTier]:
     found = []
     for number, leaves in enumerate(design.forest.tiers if design.forest else (), 1):
         has_sds = [True] * len(leaves.blocks) + [False] * bool(len(leaves.tier.coefficients.precision))
-        blocks = [StanBlock(f"tier{number}_block{place}", has_sd, sum(has_sds[place:])) for place, has_sd in enumerate(has_sds, 1)]
+        blocks = [
+            StanBlock(f"tier{number}_block{place}", has_sd, sum(has_sds[place:]))
+            for place, has_sd in enumerate(has_sds, 1)
+        ]
         found.append(StanTier(f"tier{number}", blocks))
     return found
 

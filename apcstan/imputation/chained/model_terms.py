@@ -1,5 +1,6 @@
 """The predictors that stand for the terms of the model that will be fitted."""
 
+import math
 from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from itertools import combinations
@@ -17,11 +18,15 @@ from apcstan.imputation.chained.predictors import PredictorBlock, Shrinkage
 from apcstan.imputation.columns import Coded
 from apcstan.imputation.plan import Plan
 from apcstan.imputation.roles import is_expression
+from apcstan.spec.groups import Pooled
 from apcstan.spec.model import Specification
+from apcstan.spec.values import as_tuple
+from apcstan.terms.iid import Exchangeable
 
 # A curve with this many levels has the data to go unshrunk, as it does in `mle`. A smooth curve with more
 # is shrunk, as it is in `fit`, and keeps this many shapes.
 FEW_LEVELS = 25
+MOST_OF_GROUPS = 1000  # predictors for the groups of one column
 ROUGH_KINDS = ("iid", "factor", "rw1")  # these keep every shape
 
 
@@ -32,7 +37,7 @@ class ModelTerms:
         blocks: All but those among the `main_effects` that it was given.
         other_times: The times, beside the period, over which a slope varies.
         implied_age: The age, if the model derives it from the period and the cohort.
-        too_large: Columns whose groups were left out, because there are over MOST_KNOTS of them.
+        too_large: Columns whose groups were left out, wholly or in part, because there are too many.
     """
 
     def __init__(
@@ -44,7 +49,13 @@ class ModelTerms:
         self.times = self._times()
         varied_over = dict.fromkeys(slope.over for slope in model.varying if slope.over != "period")
         self.other_times = [self.times[axis] for axis in varied_over]
-        self.blocks = [*self._formula(), *self._curves(), *self._varying_slopes(), *self._design()]
+        self.blocks = [
+            *self._formula(),
+            *self._curves(),
+            *self._varying_slopes(),
+            *self._groups(),
+            *self._design(),
+        ]
 
     def _times(self) -> dict[str, Scale]:
         """Each time that the columns give or imply, grouped as the model groups it."""
@@ -104,6 +115,39 @@ class ModelTerms:
             yield self._curve(self.times[slope.over], slope.kind, feature)
             if slope.over not in self.model.time_terms:
                 yield self._curve(self.times[slope.over], slope.kind)
+
+    def _groups(self) -> Iterator[PredictorBlock]:
+        """Each group's own curves and coefficients, and the combinations and slopes of exchangeable terms."""
+        model = self.model
+        for grouping in model.by:
+            is_pooled = isinstance(grouping, Pooled)
+            times = [self._curve(self.times[axis], term.kind) for axis, term in model.time_terms.items()]
+            own = [_term(), *([] if is_pooled else self._formula_terms()), *times]
+            for name in grouping.columns:
+                yield from self._within([name], own, is_pooled)
+        for term in model.terms:
+            if isinstance(term.structure, Exchangeable) and term.structure.more_columns:
+                slopes = [main_effect(self.plan.coded[name]) for name in as_tuple(term.structure.slope)]
+                yield from self._within([str(term.column), *term.structure.crossed], [_term(*slopes)], True)
+
+    def _formula_terms(self) -> list[PredictorBlock]:
+        inputs = formula.inputs(formula.parse(self.model.formula))[1]
+        return [*(_term(main_effect(self.plan.coded[name])) for name in inputs), *self._formula()]
+
+    def _within(
+        self, columns: list[str], blocks: list[PredictorBlock], is_pooled: bool
+    ) -> Iterator[PredictorBlock]:
+        """The blocks, once for each combination of these columns, as far as there is room."""
+        features = [curve(Scale.of(name), self.plan.known, slice(None), smooth=False) for name in columns]
+        groups, room = math.prod(feature.width for feature in features), MOST_OF_GROUPS
+        for block in blocks:
+            room -= groups * block.width
+            if room < 0 or any(len(Scale.of(name).levels(self.plan.known)) > MOST_KNOTS for name in columns):
+                self.too_large.append(columns[0])
+                return
+            if block.features or len(columns) > 1 or columns[0] not in self.main_effects:
+                shrinkage = Shrinkage.ALWAYS if is_pooled else block.shrinkage
+                yield PredictorBlock((*features, *block.features), shrinkage)
 
     def _curve(self, scale: Scale, kind: str, *multiplier: Feature) -> PredictorBlock:
         """A curve of one of the model's kinds, such as "rw2", times a covariate if it is a varying slope."""

@@ -8,7 +8,6 @@ import numpy as np
 from apcstan.convergence import bulk_rhat
 from apcstan.errors import ApcError
 from apcstan.imputation.chained.chain import EquationChain
-from apcstan.imputation.chained.features import MOST_KNOTS
 from apcstan.imputation.chained.general_terms import general_terms, main_effects
 from apcstan.imputation.chained.model_terms import ModelTerms
 from apcstan.imputation.chained.outcomes import outcome_regression, transformed_outcome
@@ -44,9 +43,9 @@ def impute_by_equations(
         if transformed is not None:
             others.append(transformed)
         cautions = [
-            f"{name!r} has over {MOST_KNOTS} groups, so the imputation leaves out their effects. Where much is "
+            f"{name!r} has too many groups, so the imputation leaves out some of their effects. Where much is "
             "missing, the groups will look more alike than they are."
-            for name in terms.too_large
+            for name in dict.fromkeys(terms.too_large)
         ]
     predictors = Predictors(plan, mains, others)
     most = min(MOST_PREDICTORS, MOST_ENTRIES // len(plan.data))

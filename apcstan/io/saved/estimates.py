@@ -1,4 +1,4 @@
-"""The part of format 2 that holds what was estimated, and how. See docs/format.md."""
+"""The part of the format that holds what was estimated, and how. See docs/format.md."""
 
 from dataclasses import replace
 from typing import Any
@@ -42,18 +42,34 @@ def rebuild_estimates(saved: Json) -> tuple[Posterior, Provenance] | tuple[Norma
     return _rebuild_likelihood(saved["likelihood"], effects, len(saved["data"]["sha256"]))
 
 
+def describe_block(block: Block) -> Json:
+    return {
+        "name": block.name,
+        "level": block.level,
+        "design_scale": block.design_scale,
+        "coefficients": block.size,
+        "prior": [block.prior.kind, block.prior.scale, block.prior.shape, block.prior.typical],
+        "governs": [[one.term, one.copy, one.predictor, one.step_sd] for one in block.curves],
+        "partner": block.partner,
+    }
+
+
+def rebuild_block(saved: Json) -> Block:
+    return Block(
+        name=saved["name"],
+        level=saved["level"],
+        size=saved["coefficients"],
+        prior=ScaledPrior(*saved["prior"]),
+        design_scale=saved["design_scale"],
+        curves=tuple(Smoothed(*curve) for curve in saved["governs"]),
+        partner=saved["partner"],
+    )
+
+
 def _describe_sampling(posterior: Posterior, provenance: Provenance) -> Json:
     smoothed = posterior.smoothed
     sds = [
-        {
-            "name": block.name,
-            "level": block.level,
-            "draws": posterior.sds[..., place],
-            "design_scale": block.design_scale,
-            "coefficients": block.size,
-            "prior": [block.prior.kind, block.prior.scale, block.prior.shape, block.prior.typical],
-            "governs": [[one.term, one.copy, one.predictor, one.step_sd] for one in block.curves],
-        }
+        describe_block(block) | {"draws": posterior.sds[..., place]}
         for place, block in enumerate(posterior.blocks)
     ]
     return {
@@ -78,17 +94,7 @@ def _describe_sampling(posterior: Posterior, provenance: Provenance) -> Json:
 
 
 def _rebuild_sampling(saved: Json, effects: np.ndarray) -> tuple[Posterior, Provenance]:
-    blocks = tuple(
-        Block(
-            name=sd["name"],
-            level=sd["level"],
-            size=sd["coefficients"],
-            prior=ScaledPrior(*sd["prior"]),
-            design_scale=sd["design_scale"],
-            curves=tuple(Smoothed(*curve) for curve in sd["governs"]),
-        )
-        for sd in saved["sds"]
-    )
+    blocks = tuple(map(rebuild_block, saved["sds"]))
     sds = np.concatenate([effects[..., :0], *(sd["draws"][..., None] for sd in saved["sds"])], axis=-1)
     parameters = {name: draws[..., None] for name, draws in saved["parameters"].items()}
     kept = saved["smoothed"]
@@ -114,6 +120,7 @@ def _describe_likelihood(normal: Normal, findings: Findings) -> Json:
         "working_root": normal.working_root,
         "error_df": normal.df,
         "sources": normal.sources,
+        "stream": normal.stream,
         "parameters": {name: [value, findings.log_errors[name]] for name, value in normal.parameters.items()},
         "goodness": {name: getattr(findings.goodness, name) for name in GOODNESS},
         "pearson_scale": findings.dispersion,
@@ -129,7 +136,7 @@ def _rebuild_likelihood(saved: Json, effects: np.ndarray, sets: int) -> tuple[No
     normal = Normal(
         effects, saved["covariance_root"], saved["error_df"], sets, values, saved["working_root"], sources
     )
-    return normal, Findings(
+    return replace(normal, stream=saved["stream"]), Findings(
         goodness=Goodness(**saved["goodness"]),
         dispersion=saved["pearson_scale"],
         log_errors={name: error for name, (_, error) in parameters.items()},

@@ -1,8 +1,9 @@
-"""Format 2: a fit as plain values and arrays, and back. docs/format.md describes every key.
+"""The format: a fit as plain values and arrays, and back. docs/format.md describes every key.
 
 The keys are the format, and the classes are not: those can change, as long as these functions follow.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -19,7 +20,7 @@ from apcstan.estimands.population import Population, is_safe_to_keep, merged_row
 from apcstan.estimands.public import to_write
 from apcstan.families import FAMILIES
 from apcstan.io import toml
-from apcstan.io.saved import estimates, terms
+from apcstan.io.saved import estimates, groups, terms
 from apcstan.io.saved.terms import Json, hashable
 from apcstan.model.identification import Ambiguity, Identification
 from apcstan.model.layout import Layout
@@ -28,7 +29,10 @@ from apcstan.spec.terms import AXES
 
 
 def describe(fit: FittedModel, rows: bool) -> Json:
-    fit = to_write(fit, rows)
+    return _describe(to_write(fit, rows), rows)
+
+
+def _describe(fit: FittedModel, rows: bool) -> Json:
     context, layout = fit.context, fit.context.layout
     by_term = zip(layout.terms, estimates.effects_by_term(fit), strict=True)
     cells, found = fit.cells, context.dispersion
@@ -56,6 +60,8 @@ def describe(fit: FittedModel, rows: bool) -> Json:
         "withheld": layout.withheld,
         "identification": _describe_identification(context.identification),
         **estimates.describe_estimates(fit),
+        "groups": groups.describe_groups(fit),
+        "parts": [_describe(part, rows) for part in fit.parts],
         "cells": [] if rows else [_describe_frame(one.frame) | {"weight": one.weight} for one in cells],
         "rows": [_describe_frame(frame) for frame in fit.frames] if rows else [],
     }
@@ -71,7 +77,9 @@ def rebuild(saved: Json) -> FittedModel:
         has_cutpoints=FAMILIES[spec.family].has_cutpoints,
         withheld=tuple(saved["withheld"]),
     )
+    of_groups, departures = groups.rebuild_groups(saved["groups"])
     context = Context(
+        **of_groups,
         spec=spec,
         layout=layout,
         identification=_rebuild_identification(saved["identification"]),
@@ -89,7 +97,8 @@ def rebuild(saved: Json) -> FittedModel:
     )
     distribution, method = estimates.rebuild_estimates(saved)
     cells = tuple(Population.of(_rebuild_frame(one), one["weight"]) for one in saved["cells"])
-    return FittedModel(context, distribution, method, tuple(map(_rebuild_frame, saved["rows"])), cells)
+    frames, parts = tuple(map(_rebuild_frame, saved["rows"])), tuple(map(rebuild, saved["parts"]))
+    return FittedModel(context, replace(distribution, departures=departures), method, frames, cells, parts)
 
 
 def _describe_coding(coding: Coding) -> Json:

@@ -1,4 +1,4 @@
-"""The part of format 2 that holds the state of each term. See docs/format.md."""
+"""The part of the format that holds the state of each term. See docs/format.md."""
 
 from typing import Any
 

@@ -18,6 +18,10 @@ WORKS = {
     "Biometrics 39, 311–324.",
     "Kuang, Nielsen and Nielsen 2008": "Kuang, D., Nielsen, B. and Nielsen, J. P. (2008). Identification of the "
     "age-period-cohort model and the extended chain-ladder model. Biometrika 95, 979–986.",
+    "Riebler and Held 2010": "Riebler, A. and Held, L. (2010). The analysis of heterogeneous time trends in "
+    "multivariate age-period-cohort models. Biostatistics 11, 57–69.",
+    "Riebler et al. 2016": "Riebler, A., Sørbye, S. H., Simpson, D. and Rue, H. (2016). An intuitive Bayesian spatial "
+    "model for disease mapping that accounts for scaling. Statistical Methods in Medical Research 25, 1145–1165.",
     "Rubin 1987": "Rubin, D. B. (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.",
     "Stegmueller 2014": "Stegmueller, D. (2014). Bayesian hierarchical age-period-cohort models with "
     "time-structured effects: an application to religious voting in the US, 1972–2008. Electoral Studies 33, 52–62.",

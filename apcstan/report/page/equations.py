@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
+from apcstan.errors import in_words
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.posterior import Posterior
+from apcstan.families.base import Family
 from apcstan.model.coefficients import Block
 from apcstan.model.layout import Layout
 from apcstan.model.priors import WEAK_SD, scaled_sd_prior
 from apcstan.model.term import CurveTerm
 from apcstan.spec.priors import Priors, SdPrior, as_priors
 from apcstan.spec.structure import Symbols, symbol
+from apcstan.spec.terms import Curve
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,9 @@ class Effect:
 
 @dataclass(frozen=True)
 class Description:
+    family: Family
+    title: str  # of the family or, where separate groups differ, of each
+    tiered: list[Curve]  # the terms that are fitted as tiers
     likelihood: Markup
     covariates: tuple[str, ...]
     withheld: list[str]  # the private columns that are in the formula, or have a varying slope
@@ -56,6 +62,9 @@ class Description:
 
 
 def describe(fit: FittedModel) -> Description:
+    """Separate groups have one model, so the first stands for all."""
+    titles = dict.fromkeys(own.context.family.title for own in fit.parts or [fit])
+    fit = fit.parts[0] if fit.parts else fit
     context, spec, layout = fit.context, fit.context.spec, fit.context.layout
     priors, effects = as_priors(spec.priors), []
     blocks = fit.distribution.blocks if isinstance(fit.distribution, Posterior) else ()
@@ -69,7 +78,11 @@ def describe(fit: FittedModel) -> Description:
                 )
     elsewhere = [*context.coding.inputs, *(slope.column for slope in spec.varying)]
     success = context.categories[-1] if context.categories else ""
+    in_the_core = [term.main.curve for term in layout.other_terms]
     return Description(
+        family=context.family,
+        title=in_words(titles, "or"),
+        tiered=[curve for curve in spec.terms if curve not in in_the_core],
         likelihood=Markup(context.family.equation(has_size=bool(spec.size_column))).format(success=success),
         covariates=layout.covariates.names,
         withheld=[name for name in layout.withheld if name in elsewhere],

@@ -9,7 +9,6 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from apcstan.data.coarse import is_coarse
-from apcstan.data.sample import Data
 from apcstan.errors import ApcError
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.intervals import Interval
@@ -31,7 +30,7 @@ class Picture:
 
 
 def draw(
-    fit: FittedModel, whole: FittedModel, interval: Interval, data: Data | None, has_rows: bool
+    fit: FittedModel, whole: FittedModel, interval: Interval, has_rows: bool
 ) -> dict[str, list[Picture]]:
     """By section of the page. The checks are aggregates, so they use the `whole` fit, with any private terms."""
     layout, times = fit.context.layout, fit.context.layout.times
@@ -42,7 +41,7 @@ def draw(
                 f"The solution line of the logit for {logit}" if layout.by_category else "The solution line"
             )
             lines.append(
-                _picture(
+                picture(
                     title, partial(plot_solution_line, fit, category=logit, prob=prob, interval=interval.kind)
                 )
             )
@@ -51,22 +50,22 @@ def draw(
     if has_rows and times:
         by = "period" if "period" in times else next(iter(times))
         checks = [
-            _check(whole, by, prob, data),
-            _picture("Residuals by age and period", partial(plot_residuals, whole, data=data)),
+            _check(whole, by, prob),
+            picture("Residuals by age and period", partial(plot_residuals, whole)),
         ]
-    results = [_picture("Effects, with their intervals", partial(overview, fit, interval))]
+    results = [picture("Effects, with their intervals", partial(overview, fit, interval))]
     return {"identification": lines, "results": results, "diagnostics": checks}
 
 
-def _check(fit: FittedModel, by: str, prob: float, data: Data | None) -> Picture:
+def _check(fit: FittedModel, by: str, prob: float) -> Picture:
     """The predictive check, unless its points would be single respondents' outcomes."""
-    title, frame = f"Predictive check by {by}", fit.fitted_rows(data)[0]
+    title, frame = f"Predictive check by {by}", fit.fitted_rows(None)[0]
     if not is_coarse(fit.context.times.place(frame)[by].grouped, respondents(fit.context.spec, frame)):
         return Picture(title, reason=f"Few respondents share each {by}. Group it with width=.")
-    return _picture(title, partial(plot_check, fit, by, prob=prob, data=data))
+    return picture(title, partial(plot_check, fit, by, prob=prob))
 
 
-def _picture(title: str, plot: Callable[..., object]) -> Picture:
+def picture(title: str, plot: Callable[..., object]) -> Picture:
     figure, buffer = Figure(), io.BytesIO()
     try:
         plot(figure=figure)

@@ -14,6 +14,7 @@ from apcstan.engines.stan.program import RESOURCES
 from apcstan.errors import ApcError, UnhealthyFitWarning, in_words
 from apcstan.estimands import curves, estimable, quantities, summaries
 from apcstan.estimands.fitted import FittedModel
+from apcstan.estimands.groups import with_rows
 from apcstan.estimands.intervals import Interval
 from apcstan.estimands.public import to_write
 from apcstan.estimands.table import noted
@@ -31,15 +32,16 @@ def write(
 ) -> None:
     """`data` gives the rows of a fit that was saved without them. Only `rows` shows private terms."""
     # Not at the top, so that a notebook's display needs no Matplotlib.
-    from apcstan.report.page import figures as page_figures
+    from apcstan.report.page import figures as page_figures, groups as page_groups
 
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise ApcError(
             f"A report is an HTML page, so its name must end in .html, unlike {Path(path).name!r}."
         )
-    whole, fit = fit, to_write(fit, rows)
+    whole = with_rows(fit, data)
+    fit = to_write(whole, rows)
     context, values = fit.context, _overview(fit, interval)
-    frames = fit.fitted_rows(data) if fit.frames or data is not None else []
+    frames = list(whole.frames)
     with atomic(path) as draft, warnings.catch_warnings():
         warnings.simplefilter("ignore", UnhealthyFitWarning)  # the overview has warned once
         prob, kind = interval.probability, interval.kind
@@ -49,12 +51,13 @@ def write(
             .render(
                 values,
                 model=page_model.describe(fit),
+                groups=page_groups.describe_groups(fit, interval),
                 cite=Citations(),
                 sample=page_data.describe(context, frames) if frames else None,
                 times=page_data.times(context),
                 slopes=estimable.slopes(fit, prob, interval=kind) if len(context.layout.times) == 3 else None,
                 effects={name: curves.effects(fit, name, prob, kind) for name in values["curves"]},
-                figures=page_figures.draw(fit, whole, interval, data, has_rows=bool(frames)),
+                figures=page_figures.draw(fit, whole, interval, has_rows=bool(frames)),
                 versions={"Python": platform.python_version()}
                 | {name: metadata.version(name) for name in LIBRARIES},
             )
@@ -76,7 +79,7 @@ def _overview(fit: FittedModel, interval: Interval) -> dict[str, Any]:
         "interval": interval,
         "curves": quantities.curve_names(fit.context),
         "description": summaries.description(fit.context),
-        "estimates": noted(headline(fit, interval), fit.notes(interval)),
+        "estimates": summaries.cut_short(fit, noted(headline(fit, interval), fit.notes(interval))),
         "method_lines": fit.method.lines(fit.context),
     }
 

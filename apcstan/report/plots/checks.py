@@ -82,12 +82,14 @@ def plot_check(
             table[["observed", "median", *VALUES]] *= per
     elif isinstance(fit, Table) and "observed" in fit:
         table, name, y = fit, "category", "mean outcome"
-        by = table.attrs.get("by", by)
     else:
         raise ApcError("plot_check takes a fit, or a table from fit.check or model.prior_check.")
     parts = panels.split(
-        panels.chosen(table, category=category), category=lambda own: wording.category_title(name, own)
+        panels.chosen(table, category=category),
+        **dict.fromkeys(table.attrs.get("groups", ()), str),
+        category=lambda own: wording.category_title(name, own),
     )
+    by = table.attrs.get("by", by)
     drawn = [Panel(rows.assign(mean=rows["median"]), title, by, y, zero=False) for title, rows in parts]
     notes = [
         *table.notes,

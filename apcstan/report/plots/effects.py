@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,8 +18,10 @@ from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.intervals import EQUAL_TAILED, Interval
 from apcstan.estimands.rates import rate_panel
 from apcstan.model.mappers import OverNames
+from apcstan.model.tiers import Role
 from apcstan.report.plots import marks, panels, style, wording
 from apcstan.report.plots.panels import Panel
+from apcstan.spec.values import as_tuple
 
 MOST_NAMES = 60
 
@@ -42,7 +45,8 @@ def plot_effects(
     Args:
         assume: A just-identifying assumption, under which to draw the whole curve.
         bounds: From `fit.bounds`, to draw the set of curves that they allow, at their own probability.
-        by: A categorical column with a varying slope, for each group's time effect.
+        by: Columns of groups, or one with a varying slope, for each group's time effect. For many
+            groups, see `plot_groups`.
         group, category: The groups of a varying slope, and the logits, to show; by default all.
         ax: Axes to draw all the curves in, with a legend.
     """
@@ -100,6 +104,10 @@ def effect_panels(
 ) -> tuple[list[Panel], list[str]]:
     """A term's panels, and their notes. Unordered levels are named if there are at most `most_names`."""
     context, layout = fit.context, fit.context.layout
+    if name in [tier.name for tier in context.tiers if tier.role == Role.TERM]:
+        return _of_a_tier(fit, name, interval, most_names)
+    if fit.parts and not layout.is_time(name):
+        raise ApcError(f"Each separate group has its own {name!r}. Plot that of fit.group(...).")
     term = None if layout.is_time(name) else layout.curve(name)
     time, multiplier = (term.time, term.multiplier) if term else (name, None)
     mark: Callable[..., Artist]
@@ -128,13 +136,33 @@ def effect_panels(
             notes.append(
                 f"The {len(term.main.levels):,} levels of {name!r} are unnamed, in order of their effects."
             )
-    column = by or (multiplier.column if multiplier and multiplier.reference is not None else None)
+    column = ", ".join(as_tuple(by)) or (
+        multiplier.column if multiplier and multiplier.reference is not None else None
+    )
     parts = panels.split(
-        panels.chosen(table.rename(columns={by: "group"}), **wanted),
+        panels.chosen(_with_group(table, by), **wanted),
         category=partial(logit_title, context),
         group=lambda own: f"{column}: {own}" if column else str(own),
     )
     return [Panel(rows, title, x, y, mark, name) for title, rows in parts], [*table.notes, *notes]
+
+
+def _with_group(table: pd.DataFrame, by: Any) -> pd.DataFrame:
+    columns = list(as_tuple(by))
+    if len(columns) < 2:
+        return table.rename(columns=dict.fromkeys(columns, "group"))
+    return table.assign(group=table[columns].astype(str).agg(", ".join, axis=1))
+
+
+def _of_a_tier(
+    fit: FittedModel, name: str, interval: Interval, most_names: int
+) -> tuple[list[Panel], list[str]]:
+    table = effects(fit, name, interval.probability, interval.kind).sort_values("mean", ascending=False)
+    labels = table[table.columns[: table.columns.get_loc("mean")]].drop(columns="category", errors="ignore")
+    names = labels.astype(str).agg(", ".join, axis=1) if len(table) <= most_names else ""
+    parts = panels.split(table.assign(level=names), category=partial(logit_title, fit.context))
+    x = wording.with_scale("departure", fit.context)
+    return [Panel(rows, title, x, name, marks.dots, name) for title, rows in parts], list(table.notes)
 
 
 def _what(context: Context, name: str, is_whole: bool) -> str:

@@ -12,6 +12,7 @@ from apcstan.errors import ApcError
 from apcstan.estimands import observed
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.forecasts import forecast
+from apcstan.estimands.groups import population_labels
 from apcstan.estimands.intervals import EQUAL_TAILED
 from apcstan.estimands.table import crossed
 from apcstan.report.plots import panels, style, wording
@@ -56,6 +57,13 @@ def plot_forecast(
             "A total needs rows to add up. Pass a DataFrame with each age and period's population."
         )
     rows = future if given else _every_cell(fit, future)
+    if spec.by and not given:
+        labels = population_labels(fit)
+        if len(labels) > 1:
+            raise ApcError(
+                "This draws one population's forecast. Pass fit.group(...), or rows with total=True."
+            )
+        rows = rows.merge(labels, how="cross")
     if not total and {age, period} <= set(rows):  # fit.forecast says what is missing
         rows = _at_ages(rows, age, ages)
         if rows.duplicated([age, period]).any():
