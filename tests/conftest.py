@@ -3,11 +3,14 @@ from pathlib import Path
 import matplotlib
 import pandas as pd
 import pytest
+import scipy.linalg  # noqa: F401  so that its BLAS is loaded, and limited too
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 import apcstan as apc
 
 matplotlib.use("agg")
+threadpool_limits(1, "blas")  # workers that each spin a thread on every core slow each other many times over
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 

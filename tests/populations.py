@@ -12,7 +12,7 @@ FREE_COUNTS = COUNTS.replace(**FACTORS)
 LAPLACE = {"method": "laplace", "seed": 1, "chains": 2, "draws": 300, "progress": False}
 
 
-def areas(count=12, seed=0, level_sd=0.3, drift_sd=0.01, expected=60, levels=None):
+def areas(count=12, seed=0, level_sd=0.3, drift_sd=0.01, expected=60, levels=None, drifts=None):
     """Areas a00, a01 and so on, three to a region. `eta` is the truth, and `drift` each area's departure in it."""
     rng = np.random.default_rng(seed)
     groups = pd.DataFrame(
@@ -20,7 +20,7 @@ def areas(count=12, seed=0, level_sd=0.3, drift_sd=0.01, expected=60, levels=Non
             "area": [f"a{place:02}" for place in range(count)],
             "region": [f"r{place // 3}" for place in range(count)],
             "own": rng.normal(0, level_sd, count) if levels is None else levels,
-            "drift": rng.normal(0, drift_sd, count),
+            "drift": rng.normal(0, drift_sd, count) if drifts is None else drifts,
             "n": rng.uniform(0.5, 2, count) * 1e5,
         }
     )
@@ -32,7 +32,7 @@ def areas(count=12, seed=0, level_sd=0.3, drift_sd=0.01, expected=60, levels=Non
 
 def sexes(seed=0):
     """Men's rates are about 1.5 times women's, with a drift of their own."""
-    rows = areas(2, seed, expected=300, levels=[0, 0.4])
+    rows = areas(2, seed, expected=300, levels=[0, 0.4], drifts=[0, -0.005])
     return rows.assign(sex=rows.area.map({"a00": "female", "a01": "male"})).drop(columns=["area", "region"])
 
 

@@ -16,7 +16,9 @@ from populations import COUNTS, FREE_COUNTS, LAPLACE, areas, chain, panel, ragge
 import apcstan as apc
 
 ROWS = ragged(
-    pd.concat([areas(12, seed).assign(sex=sex) for seed, sex in enumerate(["female", "male"])], ignore_index=True),
+    pd.concat(
+        [areas(12, seed).assign(sex=sex) for seed, sex in enumerate(["female", "male"])], ignore_index=True
+    ),
     "area",
     "a03",
 )[["sex", "region", "area", "age", "year", "y", "n"]]
@@ -26,10 +28,12 @@ POLYGONS = geopandas.GeoDataFrame(
     crs="EPSG:25832",
 )
 FITS = {
-    "pooled": lambda: COUNTS.replace(by=["sex", apc.pooled("area", within="region", neighbours=chain(12))]).fit(
+    "pooled": lambda: COUNTS.replace(
+        by=["sex", apc.pooled("area", within="region", neighbours=chain(12))]
+    ).fit(ROWS, **LAPLACE),
+    "common": lambda: COUNTS.replace(by=[apc.separate("sex", common="age"), apc.pooled("area")]).fit(
         ROWS, **LAPLACE
     ),
-    "common": lambda: COUNTS.replace(by=[apc.separate("sex", common="age"), apc.pooled("area")]).fit(ROWS, **LAPLACE),
     "mle": lambda: FREE_COUNTS.replace(by=["sex", apc.separate("area", common="age")]).mle(ROWS),
 }
 
@@ -97,9 +101,13 @@ def test_plots_show_the_tables_values():
     ax = apc.plot_groups(effects, highlight="a05")
     assert len(ax.collections[0].get_segments()) == 11
     assert ax.lines[0].get_ydata() == pytest.approx(effects.query("area == 'a05'")["mean"].to_numpy())
-    assert [text.get_text() for text in apc.plot_groups(effects, "grid").texts] == POLYGONS.area.index.map("a{:02}".format).tolist()
+    assert [text.get_text() for text in apc.plot_groups(effects, "grid").texts] == POLYGONS.area.index.map(
+        "a{:02}".format
+    ).tolist()
     ax = apc.plot_ranks(gaps)
-    assert [label.get_text() for label in ax.get_yticklabels()] == gaps.sort_values("mean")[::-1].area.tolist()
+    assert [label.get_text() for label in ax.get_yticklabels()] == gaps.sort_values("mean")[
+        ::-1
+    ].area.tolist()
     colours = apc.plot_map(gaps, POLYGONS[::-1]).collections[0].get_facecolors()
     assert ((colours[:, 0] > colours[:, 2]) == (gaps["mean"] > 1)).all()  # red is above the average
     with pytest.raises(apc.ApcError, match="no area 'a11'"):
@@ -109,11 +117,16 @@ def test_plots_show_the_tables_values():
 
 def test_print_outs_stay_short_with_many_groups():
     rows = areas(60)
-    for fit in (FREE_COUNTS.replace(by="area", overdispersion=True).mle(rows), COUNTS.replace(by=apc.pooled("area")).fit(rows, **LAPLACE)):
+    for fit in (
+        FREE_COUNTS.replace(by="area", overdispersion=True).mle(rows),
+        COUNTS.replace(by=apc.pooled("area")).fit(rows, **LAPLACE),
+    ):
         assert len(repr(fit).splitlines()) < 75 and len(fit.slopes(by="area").notes) < 12
 
 
-@pytest.mark.parametrize("changes", [{"terms": [apc.iid("person")]}, {"by": apc.pooled("person")}], ids=["term", "by"])
+@pytest.mark.parametrize(
+    "changes", [{"terms": [apc.iid("person")]}, {"by": apc.pooled("person")}], ids=["term", "by"]
+)
 def test_nothing_that_is_written_holds_a_person(changes, tmp_path):
     rows = panel(300).assign(person=lambda own: "id" + own.person.astype(str))
     fit = apc.Model("y ~ x", "gaussian", age=apc.linear("age"), **changes).fit(rows, **LAPLACE)
@@ -132,7 +145,9 @@ def test_nothing_that_is_written_holds_a_person(changes, tmp_path):
     with pytest.raises(apc.ApcError, match="rows=True"):
         apc.load(tmp_path / "fit.nc").predict(rows)
     fit.save(tmp_path / "whole.nc", rows=True)
-    assert np.array_equal(apc.load(tmp_path / "whole.nc").predict_draws(rows[:9]), fit.predict_draws(rows[:9]))
+    assert np.array_equal(
+        apc.load(tmp_path / "whole.nc").predict_draws(rows[:9]), fit.predict_draws(rows[:9])
+    )
 
 
 SPECIFICATION = """
@@ -164,7 +179,9 @@ def test_the_command_line_goes_from_files_to_a_map(neighbours, tmp_path, monkeyp
     written = pd.read_csv(io.StringIO((tmp_path / "gaps.csv").read_text("utf-8-sig")), nrows=24)
     assert written["mean"].tolist() == pytest.approx(theirs.gaps()["mean"].tolist())
     assert (tmp_path / "map.png").stat().st_size > 10_000
-    assert "less those of 'female'" in run("show model.nc effects --over cohort --by sex --reference female --plot a.png")
+    assert "less those of 'female'" in run(
+        "show model.nc effects --over cohort --by sex --reference female --plot a.png"
+    )
     assert "p_highest" in run("show model.nc ranks --by area --standard standard.csv --plot ranks.pdf")
     assert "a11" in run("show model.nc local_drifts --by area --plot grid.svg --grid")
     assert "age and period" in run("mle model.toml --sharing-table")

@@ -72,7 +72,14 @@ def test_ranks_are_those_of_the_draws(fit, rows):
 
 def test_a_new_group_is_drawn_from_the_prior_about_its_region(fit, rows):
     middle = rows.query("area == 'a00' and age == 50 and year == 1995")
-    new = pd.concat([middle, middle.assign(area="new"), middle.assign(area="new"), middle.assign(area="far", region="r99")])
+    new = pd.concat(
+        [
+            middle,
+            middle.assign(area="new"),
+            middle.assign(area="new"),
+            middle.assign(area="far", region="r99"),
+        ]
+    )
     draws = fit.predict_draws(new, "link")
     assert draws[:, 1].tolist() == draws[:, 2].tolist()
     level_sd = fit.summary().set_index(["term", "level"])["mean"]["sd_area", "level"]
@@ -93,14 +100,19 @@ def test_forecasts_continue_each_groups_own_drift(fit):
 def test_a_restriction_holds_in_every_group(rows):
     fit = POOLED.replace(identify=apc.zero_slope("cohort")).fit(rows, **LAPLACE)
     theirs = POOLED.fit(rows, **LAPLACE).effects("age", by="area", assume=apc.zero_slope("cohort"))
-    assert fit.effects("age", by="area")["mean"].to_numpy() == pytest.approx(theirs["mean"].to_numpy(), abs=1e-3)
+    assert fit.effects("age", by="area")["mean"].to_numpy() == pytest.approx(
+        theirs["mean"].to_numpy(), abs=1e-3
+    )
 
 
 def test_a_group_with_fewer_years_has_slopes_over_its_own(rows):
     some = ragged(rows, "area", "a03")
     fit = POOLED.fit(some, **LAPLACE)
     period = fit.effects("period", by="area")
-    assert period[period.rests_on == "prior"][["area", "level"]].to_numpy().tolist() == [["a03", 1980], ["a03", 1985]]
+    assert period[period.rests_on == "prior"][["area", "level"]].to_numpy().tolist() == [
+        ["a03", 1980],
+        ["a03", 1985],
+    ]
     assert set(fit.slopes(by="area").rests_on) == {"data"}
     assert fit.standardised({"30-59": 1}, by="area").query("area == 'a03'").level.min() == 1990
     assert "levels of period, in a03" in POOLED.identification(some).directions.direction.tolist()
@@ -119,21 +131,22 @@ def test_leaves_and_the_core_give_one_posterior_in_every_family(family, monkeypa
     assert means.max() < 0.3 and sds.max() < 0.15
 
 
-@pytest.mark.parametrize(
-    "by",
-    [
-        apc.pooled("area", within="region", neighbours=chain(12)),
-        apc.separate("area", common=["age", "x"]),
-        [apc.pooled("area"), apc.pooled("kind")],
-    ],
-    ids=["nested and spatial", "common", "crossed"],
-)
-def test_stan_agrees_with_the_approximation(by, monkeypatch):
+def test_stan_agrees_with_the_approximation(monkeypatch):
+    """One program has every kind of tier: with common terms, nested, spatial and crossed; as leaves and in the core."""
     monkeypatch.setattr(grouped, "SMALL_TIER", 0)
-    monkeypatch.setattr(grouped, "FEW_NODES", 3)
-    rows = with_outcome("gaussian", count=12, each=150).assign(kind=lambda own: own.index % 3)
-    model = apc.Model("y ~ x", "gaussian", age=apc.rw2("age"), period=apc.rw1("year"), by=by)
-    exact = model.fit(rows, seed=1, engine="stanli", progress=False)
+    rows = with_outcome("gaussian", count=15, each=300).assign(
+        sex=lambda own: own.index % 2, job=lambda own: own.index % 7
+    )
+    by = [apc.separate("sex", common=["age", "x"]), apc.pooled("area", within="region", neighbours=chain(15))]
+    model = apc.Model(
+        "y ~ x",
+        "gaussian",
+        age=apc.rw2("age"),
+        period=apc.linear("year"),
+        by=by,
+        terms=[apc.iid("job", slope="x")],
+    )
+    exact = model.fit(rows, seed=1, progress=False)
     means, sds = gaps_in_sds(*(fit.predict(rows[:200]) for fit in (model.fit(rows, **MANY), exact)))
     assert exact.diagnostics.ok and means.max() < 0.25 and sds.max() < 0.15
 
@@ -143,9 +156,13 @@ def test_sexes_each_pool_their_own_areas():
     fit = COUNTS.replace(by=["sex", apc.pooled("area")]).fit(rows, **LAPLACE)
     alone = POOLED.fit(rows.query("sex == 'm'"), **LAPLACE | {"seed": fit.group(sex="m").provenance.seed})
     each = fit.slopes(by=["sex", "area"])
-    assert each.query("sex == 'm'")["mean"].tolist() == pytest.approx(alone.slopes(by="area")["mean"].tolist())
+    assert each.query("sex == 'm'")["mean"].tolist() == pytest.approx(
+        alone.slopes(by="area")["mean"].tolist()
+    )
     sizes = rows.query("area == 'a04'").groupby("sex").n.sum()
-    both = each.query("area == 'a04'").pivot(index="level", columns="sex", values="mean") @ sizes / sizes.sum()
+    both = (
+        each.query("area == 'a04'").pivot(index="level", columns="sex", values="mean") @ sizes / sizes.sum()
+    )
     one = fit.group(area="a04")
     assert one.slopes().set_index("level")["mean"][both.index].to_numpy() == pytest.approx(both.to_numpy())
     own = rows.query("area == 'a04' and year == 1980")
@@ -169,8 +186,13 @@ def test_the_graphs_prior_is_the_scaled_autoregression_within_each_part():
 def test_an_area_with_no_data_is_predicted_from_its_neighbours():
     rows = areas(30, levels=np.sin(np.arange(30) / 4))
     seen, unseen = rows.query("area != 'a06'"), rows.query("area == 'a06'")
-    spatial = COUNTS.replace(by=apc.pooled("area", neighbours=chain(30), unobserved=["a06"])).fit(seen, **LAPLACE)
-    errors = [(fit.predict(unseen, "link")["mean"] - unseen.eta).mean() for fit in (spatial, POOLED.fit(seen, **LAPLACE))]
+    spatial = COUNTS.replace(by=apc.pooled("area", neighbours=chain(30), unobserved=["a06"])).fit(
+        seen, **LAPLACE
+    )
+    errors = [
+        (fit.predict(unseen, "link")["mean"] - unseen.eta).mean()
+        for fit in (spatial, POOLED.fit(seen, **LAPLACE))
+    ]
     assert abs(errors[0]) < 0.15 and abs(errors[1]) > 0.6
     assert spatial.summary().set_index(["term", "level"])["mean"]["spatial_share_area", "level"] > 0.8
 
@@ -179,7 +201,12 @@ def test_polygons_pairs_and_dicts_give_the_same_neighbours():
     boxes = [shapely.box(place, 0, place + 1, 1) for place in (0, 1, 2, 5, 6, 9)]
     polygons = geopandas.GeoDataFrame({"area": [f"a{place:02}" for place in range(6)]}, geometry=boxes)
     pairs = [("a00", "a01"), ("a02", "a01"), ("a03", "a04")]
-    forms = [polygons, pairs, pd.DataFrame([*pairs, ("a05", None)]), {"a01": ["a00", "a02"], "a04": ["a03"], "a05": []}]
+    forms = [
+        polygons,
+        pairs,
+        pd.DataFrame([*pairs, ("a05", None)]),
+        {"a01": ["a00", "a02"], "a04": ["a03"], "a05": []},
+    ]
     fits = [COUNTS.replace(by=apc.pooled("area", neighbours=one)).fit(areas(6), **LAPLACE) for one in forms]
     for fit in fits:
         assert fit.gaps()["mean"].tolist() == fits[0].gaps()["mean"].tolist()
@@ -189,7 +216,10 @@ def test_polygons_pairs_and_dicts_give_the_same_neighbours():
 @pytest.mark.parametrize(
     ("by", "words"),
     [
-        (apc.pooled("area", neighbours=[*chain(5), ("a04", "Atlantis")]), "name 'Atlantis'.*'a05' are not among"),
+        (
+            apc.pooled("area", neighbours=[*chain(5), ("a04", "Atlantis")]),
+            "name 'Atlantis'.*'a05' are not among",
+        ),
         (apc.pooled("area", neighbours=[*chain(5), ("a04", "A05")]), "'A05'.*knows 'a05'"),
         (apc.pooled("region", within="area"), "must lie within one 'area'"),
     ],
@@ -217,7 +247,9 @@ def test_slopes_that_vary_over_people_agree_with_a_linear_mixed_model():
     rows = panel(slope_sd=0.4)
     rows["x"] -= rows.x.mean()
     fit = PANEL.replace(terms=[apc.iid("person"), apc.iid("person", slope="x")]).fit(rows, **MANY)
-    theirs = smf.mixedlm("y ~ x + school + age", rows, groups="person", re_formula="1", vc_formula={"x": "0 + x"}).fit()
+    theirs = smf.mixedlm(
+        "y ~ x + school + age", rows, groups="person", re_formula="1", vc_formula={"x": "0 + x"}
+    ).fit()
     ours = fit.summary().set_index("term")
     assert ours["mean"]["sd_person:x"] == pytest.approx(np.sqrt(theirs.vcomp[0]), rel=0.03)
     assert ours["sd"]["x"] == pytest.approx(theirs.bse["x"], rel=0.05)
@@ -263,7 +295,9 @@ def test_the_imputer_keeps_each_groups_own_trend():
 
 
 def test_prior_checks_include_the_groups_spread():
-    tight = apc.Priors(sd=apc.half_normal(0.001), coefficients=apc.normal(0, 0.001), intercept=apc.normal(-7, 0.001))
+    tight = apc.Priors(
+        sd=apc.half_normal(0.001), coefficients=apc.normal(0, 0.001), intercept=apc.normal(-7, 0.001)
+    )
     model = COUNTS.replace(priors=tight)
     widths = [
         own.prior_check(sexes()).eval("upper - lower").mean()
@@ -277,3 +311,13 @@ def test_too_many_people_are_refused():
     rows["y"] = np.random.default_rng(0).normal(size=len(rows))
     with pytest.raises(apc.ApcError, match="200,001 groups, and the limit is 200,000"):
         PANEL.replace(formula="y ~ 1").fit(rows)
+
+
+def test_the_approximation_fails_its_check_where_many_small_errors_add_up():
+    """With few binary outcomes a person, it puts a large sd several of its own sds too low."""
+    rows = panel(2000)
+    chance = 1 / (1 + np.exp(-4 * rows.own))
+    rows["y"] = np.random.default_rng(0).binomial(1, chance)
+    with pytest.warns(apc.UnhealthyFitWarning, match="sample instead"):
+        PANEL.replace(family="logit").fit(rows, **LAPLACE)
+    assert PANEL.fit(panel(2000), **LAPLACE).diagnostics.ok

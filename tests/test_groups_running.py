@@ -57,7 +57,10 @@ def test_one_failure_leaves_the_rest(method, tmp_path):
         assert fit.slopes()["mean"].tolist() == rest.slopes()["mean"].tolist()
         fit.save(tmp_path / "fit.nc")
         loaded = apc.load(tmp_path / "fit.nc", rows)
-        assert loaded.failures == fit.failures and loaded.check().observed.tolist() == rest.check().observed.tolist()
+        assert (
+            loaded.failures == fit.failures
+            and loaded.check().observed.tolist() == rest.check().observed.tolist()
+        )
     with pytest.raises(apc.ApcError, match="never saw"):
         fit.predict(rows)
 
@@ -66,7 +69,12 @@ class Deadly(Executor):
     """Runs tasks on a cluster. The second kills its worker: the first time, or every time."""
 
     def __init__(self, client, marker, always):
-        self.executor, self.marker, self.always, self.count = client.get_executor(pure=False), marker, always, 0
+        self.executor, self.marker, self.always, self.count = (
+            client.get_executor(pure=False),
+            marker,
+            always,
+            0,
+        )
 
     def submit(self, function, *arguments):
         self.count += 1

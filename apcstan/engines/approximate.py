@@ -19,7 +19,6 @@ POINTS = 300  # values of the sds; each costs a Cholesky factor
 WEIGHED = 2_000_000  # predictors to spend on importance weights, beyond one draw at each point
 AT_ONCE = 200_000
 MOST_TO_FACTOR = 600  # coefficients
-MOST_NODES_WEIGHED = 2000
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ def _by_transport(
 
     def weigh(effort: int) -> np.ndarray:
         if fitted.of_leaves:
-            return _of_each_node(fitted.of_leaves.residuals)
+            return fitted.of_leaves.log_weights
         first = _to_weigh(design, effort)
         prior = np.array([coefficients.prior_precision(own) for own in sds[first]])
         log_prior = np.log(prior[:, : coefficients.penalised]).sum(1) - (prior * theta[first] ** 2).sum(1)
@@ -97,12 +96,6 @@ def _by_transport(
 
     leaves = planned.leaves(normals, theta, sds, parameters)
     return Approximation(design, _in_order(design, theta), sds, parameters, weigh, leaves, planned.expansion)
-
-
-def _of_each_node(residuals: np.ndarray) -> np.ndarray:
-    """Weights for all leaves together would vary hugely even if each were all but exact, so each is weighed alone."""
-    some = residuals[:: math.ceil(len(residuals) / MOST_NODES_WEIGHED)]
-    return (some - special.logsumexp(some, axis=1, keepdims=True)).ravel()
 
 
 def _to_weigh(design: Design, effort: int) -> slice:

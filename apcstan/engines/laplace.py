@@ -26,14 +26,14 @@ class OfLeaves:
         means: Of each tier's coefficients.
         predictors: At the mean of all the coefficients.
         used: The degrees of freedom that those take.
-        residuals: Each innermost node's log importance weights, shaped (node, draw).
+        log_weights: Importance weights that show how good the approximation is.
     """
 
     conditionals: list[Conditional]
     means: list[np.ndarray]
     predictors: np.ndarray
     used: float
-    residuals: np.ndarray
+    log_weights: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ groups the mode is a poor centre, so the derivatives are averaged over each cell
 variational approximation (Ormerod and Wand 2012).
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from apcstan.engines import laplace
 from apcstan.engines.elimination import Conditional, eliminate, state_likelihood
@@ -20,6 +21,7 @@ from apcstan.model.design import Design
 
 MOST_ROUNDS = 60
 PROBES = 48  # draws that measure what the uncertainty of earlier tiers adds to a leaf's
+MOST_NODES_WEIGHED = 2000
 STEADY = 0.1  # a change in a hyperparameter, in sds of its own marginal
 
 
@@ -121,7 +123,10 @@ def approximate(design: Design) -> laplace.Laplace:
             of_sds.append(laplace.sd_marginal(own_likelihood, blocks, before[: len(blocks)], place))
         sds = np.array([one.typical() for one in of_sds])
         for name in parameters:
-            of_family[name] = laplace.parameter_marginal(design, point.eta[..., 0], used, parameters, name)
+            own_used = _used_by_noise(design, point.eta[..., 0], offsets, parameters, used)
+            of_family[name] = laplace.parameter_marginal(
+                design, point.eta[..., 0], own_used, parameters, name
+            )
             parameters[name] = of_family[name].typical()
         widths = np.array([one.width() for one in (*of_sds, *of_family.values())])
         moves = np.log(np.r_[sds, list(parameters.values())] / before)
@@ -130,12 +135,12 @@ def approximate(design: Design) -> laplace.Laplace:
             sds = np.sqrt(sds * before[: len(sds)])
     theta = mean.core[:, 0]
     expansion = replace(core, theta=theta, score=core.precision_times_mean - core.information @ theta)
-    residuals = _residuals(normal, mean, derivatives, parameters)
+    log_weights = _log_weights(normal, mean, derivatives, parameters, of_sds)
     return laplace.Laplace(
         expansion,
         of_sds,
         of_family,
-        laplace.OfLeaves(conditionals, mean.tiers, mean.eta[..., 0], used, residuals),
+        laplace.OfLeaves(conditionals, mean.tiers, mean.eta[..., 0], used, log_weights),
     )
 
 
@@ -192,18 +197,51 @@ def _sd_likelihoods(
         yield laplace.SdLikelihood(information[seen], shift[seen] ** 2)
 
 
-def _residuals(
-    normal: JointNormal, mean: Point, derivatives: tuple[np.ndarray, Information], parameters: Parameters
+def _log_weights(
+    normal: JointNormal,
+    mean: Point,
+    derivatives: tuple[np.ndarray, Information],
+    parameters: Parameters,
+    of_sds: list[Marginal],
 ) -> np.ndarray:
-    """The exact log-likelihood of each innermost node less its quadratic, shaped (node, draw)."""
+    """Importance weights that show how good the approximation is, for each innermost node alone.
+
+    Weights for all nodes together would vary hugely even if each were all but exact. But small errors in many
+    nodes add up in their sds, so these also vary as much as it takes to undo that shift.
+    """
     design, (score, weights), leaves = normal.design, derivatives, normal.conditionals[-1].leaves
-    eta, found = normal.at(normal.normals(PROBES))[0].eta, []
-    for drawn in np.moveaxis(eta, -1, 0):
+    probes, residuals = normal.at(normal.normals(PROBES))[0], []
+    for drawn in np.moveaxis(probes.eta, -1, 0):
         move = drawn - mean.eta[..., 0]
-        curvature = sum(
-            (1 if j == k else 2) * weight * move[j] * move[k] for (j, k), weight in weights.items()
-        )
+        curvature = sum((1 if j == k else 2) * own * move[j] * move[k] for (j, k), own in weights.items())
         with np.errstate(all="ignore"):
             exact = design.family.log_likelihood(design.outcome, drawn, parameters)
-        found.append(np.bincount(leaves.node_of, exact - (score * move).sum(0) + curvature / 2, leaves.nodes))
-    return np.transpose(found)
+        residuals.append(
+            np.bincount(leaves.node_of, exact - (score * move).sum(0) + curvature / 2, leaves.nodes)
+        )
+    log_weights = special.log_softmax(np.transpose(residuals).clip(-1e300), axis=1)
+    # What weighing adds to each coefficient's mean square, over its prior's, is a score for the log of its sd.
+    gains = np.einsum("ncd,nd->c", probes.tiers[-1] ** 2, np.exp(log_weights) - 1 / PROBES)
+    gains *= normal.conditionals[-1].prior
+    spans = leaves.tier.coefficients.spans
+    shifts = [
+        gains[span].sum() * one.width()
+        for span, one in zip(spans, of_sds[len(of_sds) - len(spans) :], strict=True)
+    ]
+    some = log_weights[:: math.ceil(leaves.nodes / MOST_NODES_WEIGHED)].ravel()
+    return some + np.linalg.norm(shifts) * np.random.default_rng(0).normal(size=len(some))
+
+
+def _used_by_noise(
+    design: Design, eta: np.ndarray, offsets: np.ndarray, parameters: Parameters, used: float
+) -> float:
+    """The degrees of freedom that give the likelihood's slope in the family's scale, averaged over the predictors."""
+    family, outcome, name = design.family, design.outcome, next(iter(parameters))
+    ends = [{**parameters, name: parameters[name] * factor} for factor in (0.95, 1.05)]
+    losses = [
+        np.mean([family.log_likelihood(outcome, eta + one, own).sum() for one in offsets])
+        - family.log_likelihood(outcome, eta, own).sum()
+        for own in ends
+    ]
+    rise = np.log(family.noise(outcome, ends[1]) / family.noise(outcome, ends[0]))
+    return float(np.clip((losses[1] - losses[0]) / rise, used / 2, 2 * used)) if rise > 0.01 else used

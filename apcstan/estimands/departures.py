@@ -1,7 +1,7 @@
 """What groups' departures add: to the effects that a fit reports, and to the predictors of rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,24 @@ def with_departures[Of: (Posterior, Normal)](common: Of, context: Context) -> Of
     stacked = moved.stacked()
     wanted = np.outer(np.arange(len(stacked)) == 0 if moved.has_estimate else np.ones(len(stacked)), values)
     return moved.restacked(shifted(stacked, context.identification.movable, rows, wanted))
+
+
+def narrowed[Of: (Posterior, Normal)](distribution: Of, context: Context) -> tuple[Context, Of]:
+    """Without the nodes of groups that have no share."""
+    kept = {tier.name: np.flatnonzero(tier.shares) for tier in context.tiers if tier.role != Role.TERM}
+    tiers = []
+    for tier in context.tiers:
+        if (own := kept.get(tier.name)) is not None:
+            tier = replace(tier, nodes=tier.nodes.iloc[own], shares=tier.shares[own], graph=None)
+        tiers.append(tier)
+
+    def of_kept(departures: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {name: theta[kept[name]] if name in kept else theta for name, theta in departures.items()}
+
+    if (unsettled := context.unsettled) is not None:
+        unsettled = replace(unsettled, departures=of_kept(unsettled.departures))
+    distribution = replace(distribution, departures=of_kept(distribution.departures))
+    return replace(context, tiers=tuple(tiers), unsettled=unsettled), distribution
 
 
 def without_departures[Of: (Posterior, Normal)](average: Of, context: Context) -> Of:
@@ -111,6 +129,10 @@ def check_groups(context: Context, frame: pd.DataFrame) -> None:
     if context.populations is None:
         return
     labels, with_tiers = context.populations.labels, [tier.name for tier in context.tiers]
+    if not context.populations.is_whole:
+        is_outside = places_among(labels, frame) == UNSEEN
+        remedy = "Predict other groups from the whole fit."
+        refuse_rows(frame[labels.columns[-1]], is_outside, "is not of this group", remedy)
     for grouping in (one for one in context.spec.by if isinstance(one, Pooled)):
         for place, name in enumerate(grouping.columns):
             if name not in with_tiers:

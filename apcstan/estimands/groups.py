@@ -13,7 +13,7 @@ from apcstan.data.matching import UNSEEN, known_places
 from apcstan.data.sample import Data, OfOneGroup
 from apcstan.errors import ApcError, in_words, suggestion
 from apcstan.estimands.combined import Member, combine
-from apcstan.estimands.departures import with_departures, without_departures
+from apcstan.estimands.departures import narrowed, with_departures, without_departures
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.posterior import Posterior
 from apcstan.model.identification import TREND
@@ -168,7 +168,7 @@ def _of_tiers(fit: FittedModel, columns: list[str]) -> list[Group]:
 
     def members(place: int) -> list[Member]:
         own = context.over(populations.take(np.flatnonzero(number == place)))
-        distribution = with_departures(common, own)  # type: ignore[type-var]
+        own, distribution = narrowed(with_departures(common, own), own)  # type: ignore[type-var]
         if isinstance(distribution, Posterior):
             distribution = replace(distribution, convergence=None, smoothed=None)
         rows = tuple(frame[of == place] for frame, of in zip(fit.frames, frames, strict=True))

@@ -1,7 +1,7 @@
 """A maximum-likelihood estimate with its normal errors, and Rubin's rules for imputed sets."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,18 @@ def missing_information(within: np.ndarray, between: np.ndarray, sets: int) -> n
 def _root_of_mean(roots: list[np.ndarray]) -> np.ndarray:
     """A root of the mean of the covariances that have these roots."""
     return np.linalg.qr(np.hstack(roots).T / np.sqrt(len(roots))).R.T
+
+
+@lru_cache(maxsize=4)
+def _simulated_errors(count: int, df: float, stream: int) -> np.ndarray:
+    """In opposite pairs, so that they average to zero, and from a fixed seed, so that results repeat."""
+    rng = np.random.default_rng(stream)
+    half = rng.normal(size=(SIMULATIONS // 2, count))
+    if count < len(half):  # give them exactly unit covariance, so that linear results are exact
+        half = np.linalg.qr(half).Q * np.sqrt(len(half) - 0.5)
+    if 0 < df < np.inf:
+        half /= np.sqrt(rng.chisquare(df, (len(half), 1)) / df)
+    return np.vstack([half, -half])
 
 
 @dataclass(frozen=True)
@@ -106,16 +118,9 @@ class Normal:
             effects, np.empty((len(effects), 0)), parameters, has_estimate=True, departures=departures
         )
 
-    @cached_property
+    @property
     def _errors(self) -> np.ndarray:
-        """In opposite pairs, so that they average to zero, and from a fixed seed, so that results repeat."""
-        rng = np.random.default_rng(self.stream)
-        half = rng.normal(size=(SIMULATIONS // 2, self.root.shape[1]))
-        if half.shape[1] < len(half):  # give them exactly unit covariance, so that linear results are exact
-            half = np.linalg.qr(half).Q * np.sqrt(len(half) - 0.5)
-        if 0 < self.df < np.inf:
-            half /= np.sqrt(rng.chisquare(self.df, (len(half), 1)) / self.df)
-        return np.vstack([half, -half])
+        return _simulated_errors(self.root.shape[1], self.df, self.stream)
 
     def draws(self, weights: np.ndarray) -> np.ndarray:
         """Of some linear functions, shaped (draw, function), after a first row with their estimates."""

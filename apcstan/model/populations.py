@@ -22,6 +22,7 @@ class Populations:
         seen: For each time whose curve is their own, whether each has rows at each level.
         weights: Those times' weights in centring and detrending, if all levels were seen.
         settled_by: What settles a group's curve at a level that it lacks: "prior" or "nothing".
+        is_whole: False if these are only some of a fit's.
     """
 
     labels: pd.DataFrame
@@ -29,6 +30,7 @@ class Populations:
     seen: dict[str, np.ndarray]
     weights: dict[str, np.ndarray]
     settled_by: str
+    is_whole: bool = True
 
     @classmethod
     def of(
@@ -51,6 +53,7 @@ class Populations:
     def take(self, places: np.ndarray) -> Populations:
         return replace(
             self,
+            is_whole=False,
             labels=self.labels.iloc[places].reset_index(drop=True),
             shares=self.shares[places] / self.shares[places].sum(),
             seen={time: own[places] for time, own in self.seen.items()},

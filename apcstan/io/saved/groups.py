@@ -42,6 +42,7 @@ def describe_groups(fit: FittedModel) -> Json:
             "seen": populations.seen,
             "weights": populations.weights,
             "settled_by": populations.settled_by,
+            "is_whole": populations.is_whole,
         },
         "failures": context.failures,
     }
