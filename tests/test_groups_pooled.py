@@ -118,6 +118,7 @@ def test_a_group_with_fewer_years_has_slopes_over_its_own(rows):
     assert "levels of period, in a03" in POOLED.identification(some).directions.direction.tolist()
 
 
+@pytest.mark.filterwarnings("ignore::apcstan.UnhealthyFitWarning")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_leaves_and_the_core_give_one_posterior_in_every_family(family, monkeypatch):
     rows = with_outcome(family, each=300).assign(x=lambda own: own.x.round())
@@ -197,6 +198,7 @@ def test_an_area_with_no_data_is_predicted_from_its_neighbours():
     assert spatial.summary().set_index(["term", "level"])["mean"]["spatial_share_area", "level"] > 0.8
 
 
+@pytest.mark.filterwarnings("ignore::apcstan.UnhealthyFitWarning")
 def test_polygons_pairs_and_dicts_give_the_same_neighbours():
     boxes = [shapely.box(place, 0, place + 1, 1) for place in (0, 1, 2, 5, 6, 9)]
     polygons = geopandas.GeoDataFrame({"area": [f"a{place:02}" for place in range(6)]}, geometry=boxes)

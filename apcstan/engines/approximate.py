@@ -11,14 +11,16 @@ from scipy import linalg, special
 from apcstan.engines import laplace, leaf_laplace, transport
 from apcstan.engines.marginal import Marginal, to_sd
 from apcstan.engines.newton import Expansion
+from apcstan.families.base import Parameters
 from apcstan.model.coefficients import partners
 from apcstan.model.design import Design
+from apcstan.model.directions import MANY
 from apcstan.model.priors import ScaledPrior
 
 POINTS = 300  # values of the sds; each costs a Cholesky factor
 WEIGHED = 2_000_000  # predictors to spend on importance weights, beyond one draw at each point
 AT_ONCE = 200_000
-MOST_TO_FACTOR = 600  # coefficients
+PAIRS = 16
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def approximate_draws(design: Design, rng: np.random.Generator, count: int, core
     if design.forest:
         return _by_transport(design, leaf_laplace.approximate(design), rng, count, cores)
     fitted = _centred_on_the_mean(design, laplace.approximate(design))
-    if design.coefficients.count > MOST_TO_FACTOR:
+    if design.coefficients.count > MANY:
         return _by_transport(design, fitted, rng, count, cores)
     coefficients, at = design.coefficients, fitted.expansion
     sds, parameters, point_weights = _points(design, fitted, rng, POINTS)
@@ -141,19 +143,32 @@ def _log_likelihoods(
 def _centred_on_the_mean(design: Design, fitted: laplace.Laplace) -> laplace.Laplace:
     """A skewed likelihood's mean is not its mode. Move the normal so that the score averages as it predicts."""
     theta, root = fitted.normal(design)
-    parameters, eta = fitted.typical_parameters(), design.predictors(theta)
-    predictors, cells = eta.shape
-    directions = (design.coefficients.basis @ root).T.reshape(len(root), predictors, -1)
-    scores = np.zeros_like(eta)
-    for some in np.array_split(np.arange(cells), np.clip(len(root) * eta.size // (5 * AT_ONCE), 1, cells)):
-        moves, outcome = design.rows.take(some).predict(directions), design.outcome.take(some)
-        with np.errstate(all="ignore"):
-            for offset in laplace.sigma_points(np.einsum("kin,kjn->nij", moves, moves)):
-                scores[:, some] += design.family.derivatives(outcome, eta[:, some] + offset, parameters)[0]
+    with np.errstate(all="ignore"):
+        scores = _mean_scores(design, design.predictors(theta), root, fitted.typical_parameters())
     if not np.isfinite(scores).all():  # cutpoints crossed
         return fitted
-    score = design.rows.gather(scores / (2 * predictors)).ravel() @ design.coefficients.basis
+    score = design.rows.gather(scores).ravel() @ design.coefficients.basis
     return replace(fitted, expansion=replace(fitted.expansion, theta=theta, score=score))
+
+
+def _mean_scores(design: Design, eta: np.ndarray, root: np.ndarray, parameters: Parameters) -> np.ndarray:
+    """Each cell's score, averaged over the coefficients' normal distribution, whose covariance has this root."""
+    (predictors, cells), family = eta.shape, design.family
+    if len(root) > MANY:  # a few draws, in opposite pairs, stand in for each cell's exact covariance
+        steps = design.coefficients.basis @ (root @ np.random.default_rng(0).normal(size=(len(root), PAIRS)))
+        offsets = design.rows.predict(steps.T.reshape(PAIRS, predictors, -1))
+        return np.mean(
+            [family.derivatives(design.outcome, eta + one, parameters)[0] for one in (*offsets, *-offsets)], 0
+        )
+    directions, scores = (
+        (design.coefficients.basis @ root).T.reshape(len(root), predictors, -1),
+        np.zeros_like(eta),
+    )
+    for some in np.array_split(np.arange(cells), np.clip(len(root) * eta.size // (5 * AT_ONCE), 1, cells)):
+        moves, outcome = design.rows.take(some).predict(directions), design.outcome.take(some)
+        for offset in laplace.sigma_points(np.einsum("kin,kjn->nij", moves, moves)):
+            scores[:, some] += family.derivatives(outcome, eta[:, some] + offset, parameters)[0]
+    return scores / (2 * predictors)
 
 
 def _draw_sd(

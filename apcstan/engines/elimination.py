@@ -75,7 +75,7 @@ def eliminate(
         shift = inherit.T @ shift - transposed @ found.centre
         conditionals.insert(0, found)
     basis = sparse.csr_array(core.basis)
-    of_core = (basis.T @ information @ basis).toarray()
+    of_core = basis.T @ (basis.T @ information.toarray()).T
     score = basis.T @ (shift - information @ core.origin)
     return Expansion(np.zeros(core.count), np.nan, score, (of_core + of_core.T) / 2), conditionals
 

@@ -13,6 +13,7 @@ from apcstan.errors import ApcError
 from apcstan.families.base import Parameters
 from apcstan.model.coefficients import Block, partners
 from apcstan.model.design import Design
+from apcstan.model.directions import MANY
 from apcstan.model.naming import name_directions
 
 MOST_ROUNDS = 40
@@ -55,7 +56,7 @@ class Laplace:
         """The coefficients' mean and R, where R R' is their covariance, at the typical sds."""
         prior = design.coefficients.prior_precision(self.typical_sds())
         precision = self.expansion.information + np.diag(prior)
-        root = linalg.solve_triangular(linalg.cholesky(precision), np.eye(len(precision)))
+        root = linalg.inv(linalg.cholesky(precision), assume_a="upper triangular")
         return root @ (self.expansion.precision_times_mean @ root), root
 
     def fitted(self, design: Design) -> tuple[np.ndarray, float]:
@@ -73,6 +74,17 @@ class SdLikelihood:
     information: np.ndarray
     evidence: np.ndarray  # the square of each one's precision times mean
 
+    @classmethod
+    def of(cls, mean: np.ndarray, covariance: np.ndarray, prior: float) -> SdLikelihood:
+        """A block's posterior less its prior precision. Leading axes run over nodes, which are taken as independent.
+
+        Even then it has the exact slope at the present sd, so that rounds settle on the right mode.
+        """
+        variances, axes = np.linalg.eigh(covariance)
+        information, shift = 1 / variances - prior, (axes.mT @ mean)[..., 0] / variances
+        seen = information > 1e-10 * prior
+        return cls(information[seen], shift[seen] ** 2)
+
     def __call__(self, sd: np.ndarray) -> np.ndarray:
         growth = 1 + np.outer(sd**2, self.information)
         return 0.5 * (np.outer(sd**2, self.evidence) / growth - np.log(growth)).sum(1)
@@ -87,22 +99,32 @@ def approximate(design: Design) -> Laplace:
         first_guesses(design),
     )
     of_sds, of_family, gain = list[Marginal](), dict[str, Marginal](), np.inf
+    used = 0.0
     for rounds in range(MOST_ROUNDS):
         at, before = expand(design, theta, parameters), np.r_[sds, list(parameters.values())]
         is_near_the_mode = gain < 0.05 * len(theta) + 50  # further out, the expansion says little of the sds
-        if is_near_the_mode or rounds >= 8:
+        if len(theta) > MANY and (is_near_the_mode or rounds >= 8):
+            likelihoods, used = all_at_once(design, at, sds)
+            of_sds = [
+                sd_marginal(own, coefficients.blocks, sds, place) for place, own in enumerate(likelihoods)
+            ]
+            sds = np.array([one.typical() for one in of_sds])
+        elif is_near_the_mode or rounds >= 8:
             of_sds = []
             for place in range(len(sds)):
                 of_sds.append(
-                    sd_marginal(sd_likelihood(design, at, sds, place), coefficients.blocks, sds, place)
+                    sd_marginal(_sd_likelihood(design, at, sds, place), coefficients.blocks, sds, place)
                 )
                 sds[place] = of_sds[-1].typical()
         theta, promised = step(design, at, coefficients.prior_precision(sds), parameters)
         for name in parameters:
-            used = coefficients_used(design, at, sds)
+            used = _coefficients_used(design, at, sds) if len(theta) <= MANY else used
             of_family[name] = parameter_marginal(design, design.predictors(theta), used, parameters, name)
             parameters[name] = of_family[name].typical()
-        is_steady = np.abs(np.log(np.r_[sds, list(parameters.values())] / before)).max(initial=0) < 0.03
+        moves = np.abs(np.log(np.r_[sds, list(parameters.values())] / before))
+        # Among very many sds, some are barely informed, and drift on long after that has ceased to matter.
+        is_wide = [len(theta) > MANY and moves[place] < one.width() / 10 for place, one in enumerate(of_sds)]
+        is_steady = np.delete(moves, np.flatnonzero(is_wide)).max(initial=0) < 0.03
         if is_steady and max(gain, promised) < 0.5 and len(of_sds) == len(sds):
             break
         gain = promised
@@ -123,7 +145,7 @@ def refuse_separation(design: Design) -> None:
         )
 
 
-def integrated(at: Expansion, precision: np.ndarray, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _integrated(at: Expansion, precision: np.ndarray, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The information, and precision times mean, of the coefficients in `keep`, with all others integrated out."""
     out = np.setdiff1d(np.arange(len(precision)), keep)
     information, shift = at.information, at.precision_times_mean
@@ -135,14 +157,24 @@ def integrated(at: Expansion, precision: np.ndarray, keep: np.ndarray) -> tuple[
     return information[np.ix_(keep, keep)] - coupling.T @ coupling, shift[keep] - coupling.T @ solved[:, -1]
 
 
-def sd_likelihood(design: Design, at: Expansion, sds: np.ndarray, place: int) -> SdLikelihood:
+def _sd_likelihood(design: Design, at: Expansion, sds: np.ndarray, place: int) -> SdLikelihood:
     """Of one of the core's blocks."""
     coefficients = design.coefficients
     own = np.arange(coefficients.count)[coefficients.spans[place]]
-    information, shift = integrated(at, coefficients.prior_precision(sds), own)
+    information, shift = _integrated(at, coefficients.prior_precision(sds), own)
     values, vectors = np.linalg.eigh(information)
     seen = values > 1e-12 * values.max()  # the data say nothing about the rest
     return SdLikelihood(values[seen], (shift @ vectors)[seen] ** 2)
+
+
+def all_at_once(design: Design, at: Expansion, sds: np.ndarray) -> tuple[list[SdLikelihood], float]:
+    """Every block's likelihood, and the degrees of freedom that the core uses, from one inverse."""
+    prior = design.coefficients.prior_precision(sds)
+    covariance = linalg.inv(at.information + np.diag(prior), assume_a="pos")
+    mean = (covariance @ at.precision_times_mean)[:, None]
+    spans = design.coefficients.spans
+    likelihoods = [SdLikelihood.of(mean[own], covariance[own, own], prior[own.start]) for own in spans]
+    return likelihoods, float(len(prior) - prior @ np.diag(covariance))
 
 
 def sd_marginal(likelihood: SdLikelihood, blocks: Sequence[Block], sds: np.ndarray, place: int) -> Marginal:
@@ -153,7 +185,7 @@ def sd_marginal(likelihood: SdLikelihood, blocks: Sequence[Block], sds: np.ndarr
     )
 
 
-def coefficients_used(design: Design, at: Expansion, sds: np.ndarray) -> float:
+def _coefficients_used(design: Design, at: Expansion, sds: np.ndarray) -> float:
     """The degrees of freedom that fitting the core takes."""
     posterior = linalg.cho_factor(at.information + np.diag(design.coefficients.prior_precision(sds)))
     return float(np.trace(linalg.cho_solve(posterior, at.information)))

@@ -6,7 +6,6 @@ variational approximation (Ormerod and Wand 2012).
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -112,11 +111,13 @@ def approximate(design: Design) -> laplace.Laplace:
         probes, means = normal.at(normal.normals(PROBES))
         offsets = _offsets(design, probes.eta - mean.eta, point.eta[..., 0], parameters)
         before = np.r_[sds, list(parameters.values())]
-        likelihoods = [laplace.sd_likelihood(design, core, sds, place) for place in range(in_core)]
-        used = laplace.coefficients_used(design, core, sds)
+        likelihoods, used = laplace.all_at_once(design, core, sds)
         for one, own, scattered in zip(conditionals, mean.tiers, means, strict=True):
             covariance = one.whitening.mT @ one.whitening + (scattered - own) @ (scattered - own).mT / PROBES
-            likelihoods += _sd_likelihoods(one, own, covariance)
+            for span in one.leaves.tier.coefficients.spans:
+                likelihoods.append(
+                    laplace.SdLikelihood.of(own[:, span], covariance[:, span, span], one.prior[span.start])
+                )
             used += own.size - one.prior @ np.einsum("nii->i", covariance)
         of_sds = []
         for place, own_likelihood in enumerate(likelihoods):
@@ -182,21 +183,6 @@ def _step(
     return point, 0.0
 
 
-def _sd_likelihoods(
-    one: Conditional, mean: np.ndarray, covariance: np.ndarray
-) -> Iterator[laplace.SdLikelihood]:
-    """Each node's posterior less its prior, with the nodes taken as independent.
-
-    That has the exact slope at the present sd, so the rounds settle on the right mode.
-    """
-    for span in one.leaves.tier.coefficients.spans:
-        variances, axes = np.linalg.eigh(covariance[:, span, span])
-        shift = (axes.mT @ mean[:, span])[..., 0] / variances
-        information = 1 / variances - one.prior[span.start]
-        seen = information > 1e-10 * one.prior[span.start]
-        yield laplace.SdLikelihood(information[seen], shift[seen] ** 2)
-
-
 def _log_weights(
     normal: JointNormal,
     mean: Point,
@@ -220,16 +206,12 @@ def _log_weights(
             np.bincount(leaves.node_of, exact - (score * move).sum(0) + curvature / 2, leaves.nodes)
         )
     log_weights = special.log_softmax(np.transpose(residuals).clip(-1e300), axis=1)
-    # What weighing adds to each coefficient's mean square, over its prior's, is a score for the log of its sd.
-    gains = np.einsum("ncd,nd->c", probes.tiers[-1] ** 2, np.exp(log_weights) - 1 / PROBES)
-    gains *= normal.conditionals[-1].prior
-    spans = leaves.tier.coefficients.spans
-    shifts = [
-        gains[span].sum() * one.width()
-        for span, one in zip(spans, of_sds[len(of_sds) - len(spans) :], strict=True)
-    ]
+    # The approximation loses half the weights' variance from the log marginal likelihood. That loss grows as at
+    # most the sixth power of the sds, which moves the best determined of them by up to this many of its own sds.
+    widths = [one.width() for one in of_sds[len(of_sds) - len(leaves.blocks) :]]
+    shift = 3 * log_weights.clip(-30).var(1).sum() * min(widths, default=0)
     some = log_weights[:: math.ceil(leaves.nodes / MOST_NODES_WEIGHED)].ravel()
-    return some + np.linalg.norm(shifts) * np.random.default_rng(0).normal(size=len(some))
+    return some + min(shift, 10) * np.random.default_rng(0).normal(size=len(some))
 
 
 def _used_by_noise(

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from apcstan.errors import ApcError
-from apcstan.families.base import Parameters
+from apcstan.families.base import Information, Parameters
 from apcstan.model.design import Design
-from apcstan.model.directions import on_coefficients, orthonormal
+from apcstan.model.directions import MANY, on_coefficients, orthonormal
 
 MOST_STEPS = 200
 VANISHED = 1e-7  # information per cell, along a direction, below which its estimate has run off to infinity
@@ -39,16 +39,28 @@ def expand(design: Design, theta: np.ndarray, parameters: Parameters) -> Expansi
     eta = design.predictors(theta)
     score, weights = design.family.derivatives(design.outcome, eta, parameters)
     basis = design.coefficients.basis
-    by_predictor = basis.reshape(len(eta), design.rows.size, -1)
-    information = np.zeros((len(theta), len(theta)))
-    for (j, k), weight in weights.items():
-        left, right = (np.flatnonzero(by_predictor[m].any(0)) for m in (j, k))
-        part = by_predictor[j][:, left].T @ design.rows.gram(weight) @ by_predictor[k][:, right]
-        information[np.ix_(left, right)] += part
-        if j != k:
-            information[np.ix_(right, left)] += part.T
+    information = _information(design, weights)
     value = float(design.family.log_likelihood(design.outcome, eta, parameters).sum())
     return Expansion(theta, value, design.rows.gather(score).ravel() @ basis, information)
+
+
+def _information(design: Design, weights: Information) -> np.ndarray:
+    basis, count = design.coefficients.basis, design.coefficients.count
+    if (
+        count > MANY and len(weights) == 1 and np.count_nonzero(basis) < basis.size / 10
+    ):  # as many curves make it
+        rows, columns = design.rows.matrix(), sparse.csr_array(basis)
+        return (columns.T @ (rows.T @ sparse.diags_array(weights[0, 0]) @ rows) @ columns).toarray()
+    by_predictor = basis.reshape(len(design.layout.predictors), design.rows.size, -1)
+    used = [np.flatnonzero(own.any(0)) for own in by_predictor]
+    parts = [own[:, places] for own, places in zip(by_predictor, used, strict=True)]
+    information = np.zeros((count, count))
+    for (j, k), gram in zip(weights, design.rows.grams(list(weights.values())), strict=True):
+        part = parts[j].T @ gram @ parts[k]
+        information[np.ix_(used[j], used[k])] += part
+        if j != k:
+            information[np.ix_(used[k], used[j])] += part.T
+    return information
 
 
 def starting_point(design: Design) -> np.ndarray:
@@ -57,7 +69,11 @@ def starting_point(design: Design) -> np.ndarray:
     wanted = np.zeros((len(design.layout.predictors), design.rows.size))
     wanted[:, 0] = design.family.start(design.outcome)
     free = coefficients.basis[:, coefficients.penalised :]
-    solution = np.linalg.lstsq(free, wanted.ravel() - coefficients.origin)[0]
+    target = wanted.ravel() - coefficients.origin
+    if free.shape[1] > MANY:
+        solution = sparse.linalg.lsqr(sparse.csr_array(free), target, atol=1e-12, btol=1e-12)[0]
+    else:
+        solution = np.linalg.lstsq(free, target)[0]
     return np.r_[np.zeros(coefficients.penalised), solution]
 
 
@@ -111,8 +127,14 @@ class Maximum:
 
     @cached_property
     def _spectrum(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        values, vectors = linalg.eigh(self.at.information, _cell_information(self.design))
-        return values, vectors, values > (VANISHED if self.design.family.can_separate else 0)
+        information, of_cells = self.at.information, _cell_information(self.design)
+        least = VANISHED if self.design.family.can_separate else 0
+        # Where nothing has vanished, which a Cholesky factor shows far sooner, any root will do.
+        if len(information) > MANY and not linalg.lapack.dpotrf(information - least * of_cells)[1]:
+            root = linalg.solve_triangular(linalg.cholesky(information), np.eye(len(information)))
+            return np.ones(len(root)), root, np.ones(len(root), bool)
+        values, vectors = linalg.eigh(information, of_cells)
+        return values, vectors, values > least
 
 
 def maximise(design: Design, parameters: Parameters, theta: np.ndarray | None = None) -> Maximum:

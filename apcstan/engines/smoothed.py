@@ -21,7 +21,7 @@ def smoothed_estimate(
     wanted: np.ndarray,
     at: Expansion | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """The effects that are `wanted`, with zeros for the rest; roots of two covariances; and the first's df.
+    """The effects within the span of the orthonormal columns that are `wanted`; roots of two covariances; and the first's df.
 
     The first is their covariance in repeated samples, and the second is the inverse of their penalised information.
     No sd is taken below `LEAST_SD`. A flat curve is then smoothed by a fixed amount, and its test has its level,
@@ -42,9 +42,8 @@ def smoothed_estimate(
     coefficients = replace(
         coefficients, origin=coefficients.origin[is_common], basis=coefficients.basis[is_common]
     )
-    gains = linalg.cho_solve(factor, coefficients.basis[wanted].T).T
-    root, working_root = np.zeros((2, len(wanted), wanted.sum()))
-    root[wanted] = matrix_root(gains @ variance @ gains.T)
-    working_root[wanted] = matrix_root(gains @ coefficients.basis[wanted].T)
-    effects = wanted * coefficients.effects(linalg.cho_solve(factor, at.precision_times_mean))
-    return effects, root, working_root, df
+    basis = wanted.T @ coefficients.basis
+    gains = linalg.cho_solve(factor, basis.T).T
+    root, working_root = (wanted @ matrix_root(own) for own in (gains @ variance @ gains.T, gains @ basis.T))
+    effects = coefficients.effects(linalg.cho_solve(factor, at.precision_times_mean))
+    return wanted @ (effects @ wanted), root, working_root, df

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from apcstan.engines.laplace import Laplace, integrated
+from apcstan.engines.laplace import Laplace
 from apcstan.engines.leaf_transport import LeafTransport, plan_leaves, pruned
 from apcstan.engines.marginal import BENDS, to_sd
 from apcstan.engines.newton import Expansion
@@ -112,13 +112,23 @@ def plan(design: Design, laplace: Laplace) -> Transport:
     coefficients, at = design.coefficients, laplace.expansion
     count, first = coefficients.count, coefficients.penalised
     precision = coefficients.prior_precision(laplace.typical_sds())
-    turn, coupling = np.eye(count), np.zeros((count, first))
+    # With U U' the precision and U upper triangular, U's leading part is that with all later blocks integrated out.
+    factor = linalg.cholesky((at.information + np.diag(precision))[::-1, ::-1], lower=True)[::-1, ::-1]
+    whitened = linalg.solve_triangular(factor, at.precision_times_mean)
+    turns, coupling = [], np.zeros((count, first))
     precision_times_mean, diagonal = np.zeros(count), np.zeros(first)
     for own in coefficients.spans:
-        information, unturned = integrated(at, precision, np.arange(own.stop))
-        diagonal[own], turn[own, own] = np.linalg.eigh(information[own, own])
-        precision_times_mean[own] = unturned[own] @ turn[own, own]
-        coupling[own, : own.start] = turn[own, own].T @ information[own, : own.start]
+        root = np.ascontiguousarray(factor[own, own])
+        diagonal[own], turn = np.linalg.eigh(root @ root.T - np.diag(precision[own]))
+        precision_times_mean[own] = turn.T @ root @ whitened[own]
+        coupling[own, : own.start] = turn.T @ root @ factor[: own.start, own].T.copy()
+        turns.append(turn)
+
+    def turned(columns: np.ndarray) -> np.ndarray:
+        result = columns.copy()
+        for own, turn in zip(coefficients.spans, turns, strict=True):
+            result[..., own] = columns[..., own] @ turn
+        return result
 
     free = slice(first, count)
     factor = linalg.cholesky(at.information[free, free] + np.diag(precision[free]))
@@ -127,16 +137,16 @@ def plan(design: Design, laplace: Laplace) -> Transport:
     marginals = [*laplace.sds, *laplace.parameters.values()]
     of_leaves = laplace.of_leaves
     return Transport(
-        design=replace(design, coefficients=replace(coefficients, basis=coefficients.basis @ turn)),
+        design=replace(design, coefficients=replace(coefficients, basis=turned(coefficients.basis))),
         information=diagonal.clip(0),
         precision_times_mean=precision_times_mean,
-        coupling=coupling @ turn[:first, :first],
+        coupling=turned(coupling),
         root=linalg.solve_triangular(factor, np.eye(count - first)),
         curves=np.array([sd.curve() for sd in marginals]).reshape(-1, 4 + len(BENDS)),
         typical_noise=design.family.noise(design.outcome, laplace.typical_parameters()),
         typical_predictors=of_leaves.predictors if of_leaves else design.predictors(at.theta),
         expansion=of_leaves
-        and Expansion(at.theta @ turn, np.nan, at.score @ turn, turn.T @ at.information @ turn),
+        and Expansion(turned(at.theta), np.nan, turned(at.score), turned(turned(at.information).T)),
         tiers=tuple(
             plan_leaves(of_leaves.conditionals, of_leaves.means, len(coefficients.blocks))
             if of_leaves

@@ -14,6 +14,8 @@ from apcstan.families.links import LOGIT
 from apcstan.spec.model import Specification
 from apcstan.spec.structure import symbol
 
+NUMBERS_AT_ONCE = 1_000_000
+
 
 class Softmax(Categorical):
     link = LOGIT
@@ -35,10 +37,13 @@ class Softmax(Categorical):
     ) -> tuple[np.ndarray, Information]:
         contrast, size, p = self.contrast(len(eta)), self.size(outcome), self.mean(eta)
         # Written as a covariance about the mean, the information keeps its precision as p nears 0 or 1.
-        deviations = [column[:, None] - column @ p for column in contrast.T]
-        pairs = zip(*np.triu_indices(len(eta)), strict=True)
-        information = {(int(j), int(k)): size * (p * deviations[j] * deviations[k]).sum(0) for j, k in pairs}
-        return contrast.T @ (outcome["counts"] - size * p), information
+        information = np.empty((len(eta), len(eta), len(size)))
+        for some in np.array_split(np.arange(len(size)), 1 + p.size * len(eta) // NUMBERS_AT_ONCE):
+            own = p[:, some].T
+            deviations = (contrast - (own @ contrast)[:, None]) * np.sqrt(own)[..., None]
+            information[..., some] = np.moveaxis(deviations.mT @ deviations, 0, -1) * size[some]
+        pairs = {(j, k): information[j, k] for j in range(len(eta)) for k in range(j, len(eta))}
+        return contrast.T @ (outcome["counts"] - size * p), pairs
 
     def loglinear(self, outcome: Outcome) -> Loglinear:
         return Loglinear(outcome["counts"][None], self.contrast(len(outcome.categories) - 1)[None])

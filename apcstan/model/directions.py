@@ -1,22 +1,42 @@
 """The algebra of directions in the effects. A set of directions is a matrix with one in each column."""
 
 import numpy as np
+from scipy import linalg, sparse
 
 NULL_EIGENVALUE = 1e-10  # one cell in ten million gives about 1e-7, and rounding about 1e-14
 NEGLIGIBLE = 1e-7
+MANY = 600  # coefficients, beyond which it pays to use a basis's zeros and to avoid eigenvectors
 
 
 def on_coefficients(gram: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Take Z'Z from one predictor's entries to the coefficients of all predictors."""
+    if basis.shape[1] > MANY:
+        columns = sparse.csr_array(basis)
+        return (
+            columns.T
+            @ (sparse.block_diag([sparse.csr_array(gram)] * (len(basis) // len(gram))) @ columns).toarray()
+        )
     return basis.T @ (gram @ basis.reshape(len(basis) // len(gram), len(gram), -1)).reshape(basis.shape)
 
 
 def null_coefficients(gram: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Columns that span the changes in coefficients that move no predictor."""
     norms = np.linalg.norm(basis, axis=0)
-    values, vectors = np.linalg.eigh(on_coefficients(gram, basis / norms))
-    null = vectors[:, values < NULL_EIGENVALUE]
+    null = _null_space(on_coefficients(gram, basis / norms))
     return np.where(np.abs(null) > 1e-10, null, 0) / norms[:, None]
+
+
+def _null_space(matrix: np.ndarray) -> np.ndarray:
+    """Orthonormal columns, of a positive semi-definite matrix."""
+    if len(matrix) <= MANY:
+        values, vectors = np.linalg.eigh(matrix)
+        return vectors[:, values < NULL_EIGENVALUE]
+    factor, order, rank, _ = linalg.lapack.dpstrf(matrix, tol=NULL_EIGENVALUE)
+    null = np.empty((len(matrix), len(matrix) - rank))
+    null[order - 1] = np.vstack(
+        [-linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:]), np.eye(null.shape[1])]
+    )
+    return np.linalg.qr(null).Q
 
 
 def orthonormal(directions: np.ndarray) -> np.ndarray:

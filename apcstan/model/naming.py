@@ -51,7 +51,9 @@ def name_directions(layout: Layout, directions: np.ndarray) -> list[Direction]:
     slopes = layout.in_predictors(np.array([average.slope(time) for time in AXES]))
     bends = [average.nonlinear(time) for time in layout.times]
     bending = layout.in_predictors(np.vstack([np.zeros(layout.size), *bends]))
-    return [_named(layout, vector, slopes, bending) for vector in _sparse_basis(layout, directions)]
+    vectors = _sparse_basis(layout, directions)
+    is_bent = (np.abs(normalised(bending) @ vectors.T) > 10 * NEGLIGIBLE).any(0)
+    return [_named(layout, vector, slopes, bends) for vector, bends in zip(vectors, is_bent, strict=True)]
 
 
 def _sparse_basis(layout: Layout, directions: np.ndarray) -> np.ndarray:
@@ -73,7 +75,7 @@ def _sparse_basis(layout: Layout, directions: np.ndarray) -> np.ndarray:
     return normalised(reduced)
 
 
-def _named(layout: Layout, vector: np.ndarray, slopes: np.ndarray, bending: np.ndarray) -> Direction:
+def _named(layout: Layout, vector: np.ndarray, slopes: np.ndarray, bends: bool) -> Direction:
     by_predictor = vector.reshape(len(layout.predictors), -1)
     moved = (np.abs(by_predictor) > 10 * NEGLIGIBLE).any(0)
     curves = [term for term in layout.curves if moved[layout.entries[term.name]].any()]
@@ -93,7 +95,7 @@ def _named(layout: Layout, vector: np.ndarray, slopes: np.ndarray, bending: np.n
     if not any(term.time and not term.multiplier for term in curves):
         names = [time for time, yes in zip(AXES, moved[layout.entries[SLOPES]], strict=True) if yes] + names
     planes = [column for column in layout.multipliers if moved[layout.entries[plane_of(column)]].any()]
-    only_slopes = not moved[~layout.of_time_alone].any() and not moves(vector[:, None], bending).any()
+    only_slopes = not moved[~layout.of_time_alone].any() and not bends
     is_trend = only_slopes and bool(moves(vector[:, None], slopes).reshape(-1, 3).any(0).all())
     gap_trend = planes[0] if planes and not curves and not covariates else None
     return Direction(vector, is_trend, gap_trend, tuple(names), covariates, groups)

@@ -1,10 +1,13 @@
 """The design matrix Z, which takes one predictor's effects to its value in each row."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+
+MANY_GRAMS, MOST_PRODUCTS = 64, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,22 @@ class Rows:
         product[where] += cross.T
         product[np.ix_(where, where)] += dense.T @ weighted
         return product
+
+    def grams(self, weights: list[np.ndarray]) -> Iterable[np.ndarray]:
+        """`gram` for each. With many, as for each pair of many logits, the rows' outer products are made once."""
+        matrix = self.matrix() if len(weights) > MANY_GRAMS else None
+        if matrix is None or np.sum(np.diff(matrix.indptr) ** 2.0) > MOST_PRODUCTS:
+            return map(self.gram, weights)
+        counts = np.diff(matrix.indptr)
+        row = np.repeat(np.arange(len(self)), counts)
+        with_each = matrix[row].tocoo()  # for each entry, all those of its row
+        first, second = with_each.coords
+        places = (matrix.indices[first].astype(np.int64) * self.size + second, row[first])
+        products = sparse.csr_array((matrix.data[first] * with_each.data, places), (self.size**2, len(self)))
+        batches = (
+            np.transpose(weights[start : start + MANY_GRAMS]) for start in range(0, len(weights), MANY_GRAMS)
+        )
+        return (one.reshape(self.size, self.size) for batch in batches for one in (products @ batch).T)
 
     def predictor_bound(self, effects: np.ndarray) -> np.ndarray:
         """At least the size of any row's predictor, for effects shaped (..., entry)."""

@@ -204,7 +204,7 @@ def _posterior(
     smoothed = None
     if len(design.layout.times) == 3 and not design.spec.common:  # for the rate panel's tests
         rows = np.vstack([context.average.plane, *context.average.values.values()])
-        wanted = np.tile(rows.any(0), len(design.layout.predictors))
+        wanted = design.layout.in_predictors(orthonormal(rows.T).T).T
         typical = {name: np.median(draws) for name, draws in parameters.items()}
         near, typical_sds = theta.mean((0, 1)), np.median(np.concatenate(sds), axis=0)
         centre, root, working_root, df = smoothed_estimate(design, near, typical_sds, typical, wanted, at)
