@@ -13,7 +13,9 @@ from pathlib import Path
 if len(sys.argv) != 3:
     sys.exit(__doc__)
 here, (shared, peer) = Path(__file__).parent, sys.argv[1:]
-for script, arguments in (("anes_m3", [shared, peer]), ("families", [shared, peer]), ("features", [shared])):
+for script in ("anes_m3", "families", "groups", "features"):
+    arguments = [shared] if script == "features" else [shared, peer]
     subprocess.run([sys.executable, here / f"{script}.py", *arguments], check=True)
 if shutil.which("Rscript"):
     subprocess.run([sys.executable, here / "r_peers.py", shared], check=True)
+    subprocess.run([sys.executable, here / "groups.py", shared, peer, "mgcv"], check=True)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from apcstan.engines.newton import Expansion, expand
-from apcstan.engines.survey import matrix_root, score_variance
+from apcstan.engines.survey import score_variance
 from apcstan.families.base import Parameters
 from apcstan.model.design import Design
 
@@ -44,6 +44,13 @@ def smoothed_estimate(
     )
     basis = wanted.T @ coefficients.basis
     gains = linalg.cho_solve(factor, basis.T).T
-    root, working_root = (wanted @ matrix_root(own) for own in (gains @ variance @ gains.T, gains @ basis.T))
+    root, working_root = (wanted @ _root(own) for own in (gains @ variance @ gains.T, gains @ basis.T))
     effects = coefficients.effects(linalg.cho_solve(factor, at.precision_times_mean))
     return wanted @ (effects @ wanted), root, working_root, df
+
+
+def _root(variance: np.ndarray) -> np.ndarray:
+    """Cholesky's, with pivoting because the variance may be singular."""
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(variance, lower=True)
+    factor[:, rank:] = 0
+    return np.tril(factor)[np.argsort(pivots)]

@@ -52,7 +52,11 @@ def variables(context: Context, posterior: Posterior) -> list[tuple[Quantity, np
 
 def with_convergence(context: Context, posterior: Posterior, is_approximate: bool) -> Posterior:
     """R-hat and ESS are NaN for approximate draws, and for what a restriction fixes."""
-    draws = np.concatenate([own for _, own in variables(context, posterior)], axis=-1)
+    needed = posterior
+    if is_approximate:  # one draw is enough to count the quantities
+        parameters = {name: own[:1, :1] for name, own in posterior.parameters.items()}
+        needed = Posterior(posterior.effects[:1, :1], posterior.sds[:1, :1], parameters, posterior.blocks, {})
+    draws = np.concatenate([own for _, own in variables(context, needed)], axis=-1)
     values, moving = np.full((3, draws.shape[-1]), np.nan), np.ptp(draws, axis=(0, 1)) > 0
     if not is_approximate:
         found = convergence(draws[..., moving])

@@ -82,7 +82,7 @@ def plot_ranks(
         if count > MOST_NAMED:
             _name_the_ends(own, part["name"][part["mean"].notna()].tolist())
         mark_no_difference(own, table, upright=True)
-        style.label(own, table.attrs.get("axes", ("", "estimate"))[1], f"{count} of {listed(columns)}", title)
+        style.label(own, table.attrs.get("axes", ("", "estimate"))[1], f"{listed(columns)} ({count})", title)
     return style.axes_or_figure(axes)
 
 

@@ -74,7 +74,11 @@ def plot_map(
     what = table.attrs.get("axes", ("", "estimate"))[1]
     bar = style.colour_bar(axes, colours, what if value == "mean" else f"{value} ({what})", shrink=0.7)
     if isinstance(colours.norm, LogNorm):
-        style.log_ticks(bar.long_axis, rows[value].max() / rows[value].min())
+        top = max(rows[value].max(), 1 / rows[value].min())
+        digits = 2 if top > 1.5 else 3 if top > 1.05 else 4
+        ticks = [float(f"{top**power:.{digits}g}") for power in (-0.8, -0.4, 0, 0.4, 0.8)]
+        bar.set_ticks(ticks, labels=[f"{tick:g}" for tick in ticks])
+        bar.minorticks_off()
     return style.axes_or_figure(axes)
 
 
