@@ -19,10 +19,11 @@ plugins:
             filters: ["!^_"]
 nav:
   - index.md
-  - Tutorials: [survey.md, rates.md]
+  - Tutorials: [survey.md, rates.md, maps.md]
   - Guide:
       - models.md
       - identification.md
+      - groups.md
       - tables.md
       - imputation.md
       - workflow.md

@@ -55,7 +55,7 @@ def test_groups_that_share_nothing_are_separate_fits_even_with_other_years():
     ]
     for sex, alone in each.items():
         for result in results:
-            assert_same(result(fit, by="sex").query("sex == @sex"), result(alone))
+            assert_same(result(fit, by="sex").query(f"sex == {sex!r}"), result(alone))
         ours = fit.bounds(rising, by="sex").slopes.query("sex == @sex")
         assert ours.most.tolist() == pytest.approx(alone.bounds(rising).slopes.most.tolist())
     shuffled = rows.sample(frac=1, random_state=0)

@@ -21,7 +21,7 @@ def smoothed_estimate(
     wanted: np.ndarray,
     at: Expansion | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """The effects within the span of the orthonormal columns that are `wanted`; roots of two covariances; and the first's df.
+    """The effects in the span of the orthonormal columns `wanted`; roots of two covariances; and the first's df.
 
     The first is their covariance in repeated samples, and the second is the inverse of their penalised information.
     No sd is taken below `LEAST_SD`. A flat curve is then smoothed by a fixed amount, and its test has its level,
