@@ -19,12 +19,13 @@ def replicated(work, count):
     return pd.DataFrame([work(np.random.default_rng([12, seed]), seed) for seed in range(count)])
 
 
+DEFAULT_DRAWS = {"method": "laplace", "progress": False}  # fewer would narrow highest-density intervals
 INTERVALS = {
     "negative binomial counts, fit": lambda rng, seed: SMOOTH_COUNTS.fit(
-        table(rng, "negative binomial"), seed=seed, **QUICK
+        table(rng, "negative binomial"), seed=seed, **DEFAULT_DRAWS
     ),
     "beta-binomial trials, fit": lambda rng, seed: TRIALS.fit(
-        table(rng, "beta-binomial"), seed=seed, **QUICK
+        table(rng, "beta-binomial"), seed=seed, **DEFAULT_DRAWS
     ),
     "scaled counts, mle": lambda rng, _: COUNTS.mle(table(rng, "scaled")),
     "beta-binomial trials, mle": lambda rng, _: TRIALS.mle(table(rng, "beta-binomial")),
@@ -33,17 +34,16 @@ INTERVALS = {
         suppressed(rng, regions=10)
     ),
     "suppressed counts, fit": lambda rng, seed: SMOOTH_COUNTS.replace(suppressed=(1, 9)).fit(
-        suppressed(rng), seed=seed, **QUICK
+        suppressed(rng), seed=seed, **DEFAULT_DRAWS
     ),
     "clustered and weighted, mle": lambda rng, _: SURVEY.mle(survey(rng)),
     "clustered and weighted with 30 PSUs a wave, mle": lambda rng, _: SURVEY.mle(survey(rng, strata=15)),
     "clustered and weighted, fit": lambda rng, seed: SURVEY.replace(**WALKS).fit(
-        survey(rng), seed=seed, **QUICK
+        survey(rng), seed=seed, **DEFAULT_DRAWS
     ),
 }
 SMOOTHING = "at one fixed truth, smoothing biases a slope and widens a curve's interval"
 MISSES = {
-    "negative binomial counts, fit": SMOOTHING,
     "beta-binomial trials, fit": SMOOTHING,
     "suppressed counts, fit": SMOOTHING,
     "clustered and weighted, fit": SMOOTHING,

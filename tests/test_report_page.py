@@ -50,7 +50,7 @@ def page(labelled, tmp_path_factory):
 @pytest.fixture
 def words(monkeypatch, tmp_path):
     """A function that gives the text of a fit's report, without the time that figures take."""
-    monkeypatch.setattr(page_figures, "_picture", lambda title, plot: page_figures.Picture(title))
+    monkeypatch.setattr(page_figures, "picture", lambda title, plot: page_figures.Picture(title))
 
     def read(fit, **options):
         fit.report(tmp_path / "words.html", **options)

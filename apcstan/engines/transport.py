@@ -145,8 +145,9 @@ def plan(design: Design, laplace: Laplace) -> Transport:
         curves=np.array([sd.curve() for sd in marginals]).reshape(-1, 4 + len(BENDS)),
         typical_noise=design.family.noise(design.outcome, laplace.typical_parameters()),
         typical_predictors=of_leaves.predictors if of_leaves else design.predictors(at.theta),
-        expansion=of_leaves
-        and Expansion(turned(at.theta), np.nan, turned(at.score), turned(turned(at.information).T)),
+        expansion=Expansion(turned(at.theta), np.nan, turned(at.score), turned(turned(at.information).T))
+        if of_leaves
+        else None,
         tiers=tuple(
             plan_leaves(of_leaves.conditionals, of_leaves.means, len(coefficients.blocks))
             if of_leaves

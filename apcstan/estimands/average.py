@@ -91,14 +91,14 @@ def average(
     weights: dict[int, tuple[Context, np.ndarray]] = {}
     draws: dict[int, list[Draws]] = {}
     for number, whole in enumerate(populations):
-        sums = []
+        sums: np.ndarray | float = 0.0
         for place, part, _, population in by_part(fit, whole):
             if place not in draws:
                 draws[place] = part.draws_by_set(most)
             predictor = Predictor.of(
                 part.context, draws[place][number], population.frame, place * SEED_STRIDE
             )
-            sums = [sum(sums) + _weighted_sums(predictor, population, groups)]
+            sums = sums + _weighted_sums(predictor, population, groups)
             shares = _shares(population, groups)
             own = predictor.summed_weights(shares)
             if population.shift:
@@ -108,7 +108,7 @@ def average(
                 own / len(populations) + (weights[place][1] if place in weights else 0),
             )
             unseen |= np.bincount(population.group, predictor.unseen, groups) > 0
-        values.append(sums[0])
+        values.append(np.asarray(sums))
     if fit.distribution.has_estimate:
         values = [np.mean([own[:1] for own in values], axis=0), *(own[1:] for own in values)]
     return Averages(np.concatenate(values), weights, unseen)

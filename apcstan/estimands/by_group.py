@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import wraps
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
@@ -30,10 +30,11 @@ def stacked(results: Results) -> Table:
     return result
 
 
-def by_group[Result](
-    stack: Callable[[Results], Result] = stacked,  # type: ignore[assignment]
-    differences: bool = False,
-) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
+class Decorator(Protocol):
+    def __call__[Result](self, estimand: Callable[..., Result]) -> Callable[..., Result]: ...
+
+
+def by_group(stack: Callable[[Results], Any] = stacked, differences: bool = False) -> Decorator:
     """A decorator that lets a result take `by=` with columns of the model's groups.
 
     Any other name in `by=` goes on to the result itself.
@@ -42,7 +43,7 @@ def by_group[Result](
         differences: Whether it also takes `reference=`, a group that each other one is then less.
     """
 
-    def decorate(estimand: Callable[..., Result]) -> Callable[..., Result]:
+    def decorate[Result](estimand: Callable[..., Result]) -> Callable[..., Result]:
         signature = inspect.signature(estimand)
         added = [name for name in ("by", "reference")[: 1 + differences] if name not in signature.parameters]
 

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from apcstan.estimands.population import Population
 from apcstan.estimands.posterior import Posterior
 from apcstan.estimands.provenance import Provenance
 from apcstan.families.base import PEARSON_SCALE
+from apcstan.model.tiers import distinct_labels
 from apcstan.notes import Kind, Note, of_each_group, of_kind
 
 
@@ -39,6 +41,12 @@ class FittedModel:
     frames: tuple[pd.DataFrame, ...] = ()
     cells: tuple[Population, ...] = ()
     parts: tuple[FittedModel, ...] = ()
+
+    @cached_property
+    def groups_of_rows(self) -> list[tuple[np.ndarray, pd.DataFrame]]:
+        """For the `frames` and then the `cells`: each row's number, and the groups so numbered."""
+        frames = [*self.frames, *(one.frame for one in self.cells)]
+        return [distinct_labels(frame[self.context.spec.group_columns]) for frame in frames]
 
     def notes(self, interval: Interval) -> list[Note]:
         """What a table's numbers are, and then the `cautions`."""

@@ -81,9 +81,9 @@ def as_one[AnyFit: FittedModel](fit: AnyFit, members: list[Member]) -> AnyFit:
     kept = _populations(fit).take(np.array([one.part for one in members]))
     populations = replace(kept, shares=np.array([one.weight for one in members]))
     # The groups' own rows lack the columns that split them, so those of the whole are searched.
-    is_inside = partial(_is_inside, kept.labels, members)
-    frames = tuple(frame[is_inside(frame)] for frame in fit.frames)
-    cells = tuple(one.take(np.flatnonzero(is_inside(one.frame))) for one in fit.cells)
+    inside = (_is_inside(kept.labels, members, labels)[number] for number, labels in fit.groups_of_rows)
+    frames = tuple(frame[next(inside)] for frame in fit.frames)
+    cells = tuple(one.take(np.flatnonzero(next(inside))) for one in fit.cells)
     return replace(
         fit,
         context=replace(context.of_rows(frames), populations=populations),

@@ -66,7 +66,7 @@ def _of_one_fit(fit: FittedModel, interval: Interval) -> pd.DataFrame:
             is_approximate = getattr(fit.method, "is_approximate", False)
             posterior = sampled.with_convergence_by_set(fit.context, posterior, is_approximate)
         return _of_draws(fit.context, posterior, interval)
-    assert isinstance(fit.method, Findings)
+    assert isinstance(fit.method, Findings) and isinstance(fit.distribution, Normal)
     return _of_estimates(fit, fit.distribution, fit.method, interval)
 
 
@@ -101,8 +101,9 @@ def _of_estimates(fit: FittedModel, normal: Normal, findings: Findings, interval
     return leading(pd.concat(parts))
 
 
-def description(context: Context) -> list[str]:
+def description(fit: FittedModel) -> list[str]:
     """The model and its data, in a few lines."""
+    context = fit.context
     dropped = f" ({context.dropped:,} incomplete ones dropped)" if context.dropped else ""
     lines = [
         *context.spec.describe(),
@@ -112,10 +113,12 @@ def description(context: Context) -> list[str]:
         lines.append(f"Categories, in order: {listed(context.categories, 50)}.")
     if context.populations and context.spec.by:
         labels = context.populations.labels
+        if inner := [part.context.populations.labels for part in fit.parts if part.context.populations]:
+            labels = pd.concat([labels, *inner], ignore_index=True)
         counts = [
             f"{labels[name].nunique():,} of {name!r}"
             if labels[name].nunique() > 1
-            else f"{name} {labels[name][0]!r}"
+            else f"{name} {labels[name].dropna().iloc[0]!r}"
             for name in labels
         ]
         lines.append(f"Groups: {', '.join(counts)}.")
@@ -139,7 +142,7 @@ def print_out(fit: FittedModel) -> str:
     table = cut_short(fit, noted(table, []))
     return "\n".join(
         [
-            *description(context),
+            *description(fit),
             "\nIdentification",
             *(wrapped(note, "  ") for note in context.assumptions()),
             "",

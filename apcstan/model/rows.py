@@ -25,7 +25,7 @@ class Lookup:
 
 
 # A term's columns of Z: dense, shaped (row, entry); one entry for each row; or, for a tier, sparse.
-Part = np.ndarray | Lookup | sparse.csr_array
+type Part = np.ndarray | Lookup | sparse.csr_array
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ def _of_each_group(context: Context) -> list[tuple[str, tuple[str, ...], int, st
                 found.setdefault((time, levels), []).append(
                     " ".join(map(str, populations.labels.iloc[place]))
                 )
-    records = []
+    records: list[tuple[str, tuple[str, ...], int, str, str]] = []
     for (time, levels), names in list(found.items())[:MOST_OF_GROUPS]:
         text = f"There are no rows at the {time} {levels}, so the curve there rests on the priors."
         records.append((f"levels of {time}, in {listed(names)}", (time,), len(names), "prior", text))

@@ -78,7 +78,7 @@ def _overview(fit: FittedModel, interval: Interval) -> dict[str, Any]:
         "bayesian": not fit.distribution.has_estimate,
         "interval": interval,
         "curves": quantities.curve_names(fit.context),
-        "description": summaries.description(fit.context),
+        "description": summaries.description(fit),
         "estimates": summaries.cut_short(fit, noted(headline(fit, interval), fit.notes(interval))),
         "method_lines": fit.method.lines(fit.context),
     }

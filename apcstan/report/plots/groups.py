@@ -73,7 +73,7 @@ def plot_ranks(
     names = rows[columns].astype(str).agg(", ".join, axis=1)
     parts = list(panels.split(rows.assign(name=names), category=str, level=str))
     panels.check_count(len(parts), "the table's rows")
-    count, notes = max(len(part) for _, part in parts), list(table.notes)
+    count, notes = max(len(part) for _, part in parts), list[str](table.notes)
     height = marks.dots_height(pd.Series(names.unique())) if count <= MOST_NAMED else 5.0
     axes = new_axes_for(len(parts), notes, ax, figure, height)
     for own, (title, part) in zip(axes, parts, strict=True):
@@ -191,9 +191,8 @@ def _grid(
     for name in names:
         corners = in_cell(name, [x_low, x_low, x_high], [y_high, y_low, y_low])
         own.plot(*corners.T, color="#cccccc", linewidth=0.5)
-        own.text(
-            *corners[0], style.literal(name, int(19 * zoom), 1), va="bottom", fontsize=min(5.5 * zoom, 9)
-        )
+        left, top = corners[0]
+        own.text(left, top, style.literal(name, int(19 * zoom), 1), va="bottom", fontsize=min(5.5 * zoom, 9))
     own.set(xlim=(0, across), ylim=(-down, 0))
     own.set_axis_off()
     if len(parts) > 1:

@@ -60,7 +60,7 @@ def plot_map(
         raise ApcError(
             f"That makes {len(parts)} maps, and a figure holds {MOST_MAPS}. Choose some with level=."
         )
-    colours, notes = _colours(rows[value], value, table.attrs.get("is_ratio", False)), list(table.notes)
+    colours, notes = _colours(rows[value], value, table.attrs.get("is_ratio", False)), list[str](table.notes)
     if min(part[value].notna().sum() for _, part in parts) < len(areas):
         notes.append("Grey areas have no estimate.")
     axes = new_axes_for(len(parts), notes, ax, figure, 5.0 if len(parts) == 1 else 3.4)
