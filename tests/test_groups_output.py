@@ -110,6 +110,7 @@ def test_plots_show_the_tables_values():
     ].area.tolist()
     colours = apc.plot_map(gaps, POLYGONS[::-1]).collections[0].get_facecolors()
     assert ((colours[:, 0] > colours[:, 2]) == (gaps["mean"] > 1)).all()  # red is above the average
+    assert len(apc.plot_map(fit.slopes(by="area"), POLYGONS).axes) == 6  # each slope has its own key
     with pytest.raises(apc.ApcError, match="no area 'a11'"):
         apc.plot_map(gaps, POLYGONS[:11])
     assert len(apc.plot_effects(fit, "age", by="area").axes) == 12
@@ -183,5 +184,9 @@ def test_the_command_line_goes_from_files_to_a_map(neighbours, tmp_path, monkeyp
         "show model.nc effects --over cohort --by sex --reference female --plot a.png"
     )
     assert "p_highest" in run("show model.nc ranks --by area --standard standard.csv --plot ranks.pdf")
+    one_year = run(
+        "show model.nc gaps --over period --by area --level 1995 --plot b.png --polygons areas.geojson"
+    )
+    assert one_year.count(" 1995 ") == 12 and " 1990 " not in one_year
     assert "a11" in run("show model.nc local_drifts --by area --plot grid.svg --grid")
     assert "age and period" in run("mle model.toml --sharing-table")

@@ -231,6 +231,12 @@ def test_names_that_do_not_match_are_listed(by, words):
         COUNTS.replace(by=by).identification(areas(6))
 
 
+def test_an_edge_list_with_no_header_is_refused():
+    with pytest.raises(apc.ApcError, match="a00, a01, names an area"):
+        apc.pooled("area", neighbours=pd.DataFrame(chain(5)[1:], columns=chain(5)[0]))
+    assert len(apc.pooled("area", neighbours=pd.DataFrame([(0, 1), (1, 2)])).neighbours) == 2
+
+
 def test_a_panel_agrees_with_a_linear_mixed_model():
     rows = panel()
     fit, theirs = PANEL.fit(rows, **MANY), smf.mixedlm("y ~ x + school + age", rows, groups="person").fit()

@@ -56,6 +56,10 @@ def show(
     standard: Annotated[
         Path | None, typer.Option(help="A file with two columns: ages, and their population.")
     ] = None,
+    level: Annotated[
+        list[str] | None,
+        typer.Option(help="Show only this level, such as a year or a slope; it may be repeated."),
+    ] = None,
     prob: Annotated[float, typer.Option(help="The probability within each interval.")] = 0.9,
     plot: Annotated[Path | None, typer.Option(help="Also draw the groups, as .png, .pdf or .svg.")] = None,
     grid: Annotated[bool, typer.Option("--grid", help="Draw curves as small multiples.")] = False,
@@ -83,6 +87,8 @@ def show(
     if reference:
         given["reference"] = reference[0] if len(reference) == 1 else tuple(reference)
     found = _result(fit, result, by or [], prob, given | {"standard": standard and _standard(standard)})
+    if level:
+        found = _at_levels(found, level)
     show_table(found, table)
     if plot:
         _draw(found, plot, grid, polygons)
@@ -107,6 +113,18 @@ def _result(fit: Result, result: str, by: list[str], prob: float, given: dict[st
         "check": lambda: fit.check([*by, over or "period"] if by else over or "period", prob),
     }
     return results[result]() if result in results else getattr(fit.rate_panel(prob, by=columns), result)
+
+
+def _at_levels(found: Table, wanted: list[str]) -> Table:
+    import pandas as pd
+
+    from apcstan.data.matching import known_places
+
+    if "level" not in found:
+        raise ApcError("This result has no levels, so leave out --level.")
+    known = found["level"].unique().tolist()
+    places = known_places(pd.Series(wanted, name="--level"), known)
+    return found[found["level"].isin([known[place] for place in places])]
 
 
 def _standard(path: Path) -> pd.Series:

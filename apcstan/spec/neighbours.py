@@ -21,6 +21,11 @@ def as_edges(neighbours: Any, column: str) -> Edges:
             raise ApcError(
                 f"An edge list has two columns, an area and its neighbour, but this has {listed(neighbours.columns)}."
             )
+        if neighbours.astype(str).isin([name for name in neighbours if isinstance(name, str)]).any(axis=None):
+            raise ApcError(
+                f"The edge list's header, {listed(neighbours.columns)}, names an area, so that pair would be lost. "
+                "Add a first line that names the two columns."
+            )
         neighbours = neighbours.astype(object).to_numpy().tolist()
     if isinstance(neighbours, Mapping):
         neighbours = [(area, other) for area, others in neighbours.items() for other in [*others] or [area]]

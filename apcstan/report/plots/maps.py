@@ -1,5 +1,6 @@
 """A map of one result for each area."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -60,26 +61,38 @@ def plot_map(
         raise ApcError(
             f"That makes {len(parts)} maps, and a figure holds {MOST_MAPS}. Choose some with level=."
         )
-    colours, notes = _colours(rows[value], value, table.attrs.get("is_ratio", False)), list[str](table.notes)
+    notes = list[str](table.notes)
     if min(part[value].notna().sum() for _, part in parts) < len(areas):
         notes.append("Grey areas have no estimate.")
     axes = new_axes_for(len(parts), notes, ax, figure, 5.0 if len(parts) == 1 else 3.4)
+    what = table.attrs.get("axes", ("", "estimate"))[1]
+    # Named levels, as of slopes, are different quantities, so each has a scale of its own.
+    is_named = "level" in rows and pd.to_numeric(rows["level"], errors="coerce").isna().any()
+    by_scale = defaultdict(list)
     for own, (title, part) in zip(axes, parts, strict=True):
-        values = part.set_index("_area")[value].reindex(range(len(areas))).to_numpy(float)
-        areas.plot(
-            ax=own, color=colours.to_rgba(np.ma.masked_invalid(values)), edgecolor="#888888", linewidth=0.3
-        )
+        by_scale[part["level"].iloc[0] if is_named else None].append((own, part))
         style.label(own, title=title)
         own.set_axis_off()
-    what = table.attrs.get("axes", ("", "estimate"))[1]
-    bar = style.colour_bar(axes, colours, what if value == "mean" else f"{value} ({what})", shrink=0.7)
+    for maps in by_scale.values():
+        colours = _colours(
+            pd.concat(part[value] for _, part in maps), value, table.attrs.get("is_ratio", False)
+        )
+        for own, part in maps:
+            values = part.set_index("_area")[value].reindex(range(len(areas))).to_numpy(float)
+            fills = colours.to_rgba(np.ma.masked_invalid(values))
+            areas.plot(ax=own, color=fills, edgecolor="#888888", linewidth=0.3)
+        _key([own for own, _ in maps], colours, what if value == "mean" else f"{value} ({what})")
+    return style.axes_or_figure(axes)
+
+
+def _key(axes: list[Axes], colours: ScalarMappable, name: str) -> None:
+    bar = style.colour_bar(axes, colours, name, shrink=0.7)
     if isinstance(colours.norm, LogNorm):
-        top = max(rows[value].max(), 1 / rows[value].min())
+        top = colours.get_clim()[1]
         digits = 2 if top > 1.5 else 3 if top > 1.05 else 4
         ticks = [float(f"{top**power:.{digits}g}") for power in (-0.8, -0.4, 0, 0.4, 0.8)]
         bar.set_ticks(ticks, labels=[f"{tick:g}" for tick in ticks])
         bar.minorticks_off()
-    return style.axes_or_figure(axes)
 
 
 def _colours(values: pd.Series, name: str, is_ratio: bool) -> ScalarMappable:
