@@ -46,10 +46,8 @@ def expand(design: Design, theta: np.ndarray, parameters: Parameters) -> Expansi
 
 def _information(design: Design, weights: Information) -> np.ndarray:
     basis, count = design.coefficients.basis, design.coefficients.count
-    if (
-        count > MANY and len(weights) == 1 and np.count_nonzero(basis) < basis.size / 10
-    ):  # as many curves make it
-        rows, columns = design.rows.matrix(), sparse.csr_array(basis)
+    if len(weights) == 1 and (columns := design.coefficients.sparse_basis) is not None:
+        rows = design.rows.matrix()
         return (columns.T @ (rows.T @ sparse.diags_array(weights[0, 0]) @ rows) @ columns).toarray()
     by_predictor = basis.reshape(len(design.layout.predictors), design.rows.size, -1)
     used = [np.flatnonzero(own.any(0)) for own in by_predictor]

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
+from apcstan.model.directions import MANY
 from apcstan.model.priors import ScaledPrior
 
 
@@ -59,8 +62,18 @@ class Coefficients:
         ends = np.cumsum([block.size for block in self.blocks]).tolist()
         return [slice(end - block.size, end) for block, end in zip(self.blocks, ends, strict=True)]
 
+    @cached_property
+    def sparse_basis(self) -> sparse.csr_array | None:
+        """The basis, if it is large and mostly zeros, as many curves make it."""
+        is_sparse = self.count > MANY and np.count_nonzero(self.basis) < self.basis.size / 10
+        return sparse.csr_array(self.basis) if is_sparse else None
+
     def effects(self, theta: np.ndarray) -> np.ndarray:
-        return self.origin + theta @ self.basis.T
+        if self.sparse_basis is None:
+            return self.origin + theta @ self.basis.T
+        return self.origin + (theta.reshape(-1, self.count) @ self.sparse_basis.T).reshape(
+            *theta.shape[:-1], -1
+        )
 
     def prior_precision(self, sds: np.ndarray) -> np.ndarray:
         """`sds` begin with those of these blocks."""
