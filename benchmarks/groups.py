@@ -44,7 +44,7 @@ d <- transform(d, country = factor(country), cohort = period - age)
 print(system.time(bam(
   round(deaths) ~ s(age) + s(period) + s(cohort) + offset(log(person_years)) +
     s(age, country, bs = "fs", k = 8) + s(period, country, bs = "fs", k = 7) + s(cohort, country, bs = "fs", k = 7),
-  family = nb(), data = d, discrete = TRUE, nthreads = 2
+  family = nb(), data = d, discrete = TRUE
 )))
 """
 
