@@ -34,10 +34,10 @@ class Conditional:
     coupling: sparse.csr_array
     centre: np.ndarray
 
-    def given(self, state: np.ndarray, normals: np.ndarray | float = 0.0) -> np.ndarray:
-        """The mean, or draws from standard `normals`, shaped (node, coefficient, draw)."""
+    def given(self, state: np.ndarray) -> np.ndarray:
+        """Their mean, shaped (node, coefficient, draw)."""
         whitened = (self.centre[:, None] - self.coupling @ state).reshape(*self.whitening.shape[:2], -1)
-        return self.whitening.mT @ (whitened + normals)
+        return self.whitening.mT @ whitened
 
 
 def block_diagonal(blocks: np.ndarray) -> sparse.csr_array:

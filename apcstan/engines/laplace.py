@@ -93,11 +93,8 @@ class SdLikelihood:
 def approximate(design: Design) -> Laplace:
     """Alternate Newton steps with updates of each sd. It need not converge: it only guides the sampler."""
     refuse_separation(design)
-    coefficients, theta, (sds, parameters) = (
-        design.coefficients,
-        starting_point(design),
-        first_guesses(design),
-    )
+    coefficients, theta = design.coefficients, starting_point(design)
+    sds, parameters = first_guesses(design)
     of_sds, of_family, gain = list[Marginal](), dict[str, Marginal](), np.inf
     used = 0.0
     for rounds in range(MOST_ROUNDS):

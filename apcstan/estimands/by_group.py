@@ -10,7 +10,7 @@ import pandas as pd
 
 from apcstan.errors import ApcError, in_words
 from apcstan.estimands.fitted import FittedModel
-from apcstan.estimands.groups import Group, Labels, as_one, difference, find, groups, with_rows
+from apcstan.estimands.groups import Labels, Subgroup, as_one, difference, find, groups, with_rows
 from apcstan.estimands.table import Table, noted
 from apcstan.notes import Note, of_each_group
 from apcstan.spec.values import as_tuple
@@ -68,16 +68,16 @@ def by_group(stack: Callable[[Results], Any] = stacked, differences: bool = Fals
     return decorate
 
 
-def reference_group(among: list[Group], reference: Any) -> Group:
+def reference_group(among: list[Subgroup], reference: Any) -> Subgroup:
     """`reference` has a value for each column."""
-    columns = list(among[0][0])
+    columns = list(among[0].labels)
     values = as_tuple(reference) if len(columns) > 1 else (reference,)
     if len(values) != len(columns):
         raise ApcError(
             f"reference= needs a value for each of {in_words(map(repr, columns))}, not {reference!r}."
         )
     if len(among) == 1:
-        raise ApcError(f"The fit has no other group than {among[0][0]} to compare with it.")
+        raise ApcError(f"The fit has no other group than {among[0].labels} to compare with it.")
     return find(among, dict(zip(columns, values, strict=True)))
 
 
@@ -88,10 +88,10 @@ def _each(
         raise ApcError("reference= names one of the model's groups, so it needs by= with their column.")
     among, results = groups(fit, columns), []
     base = None if reference is None else reference_group(among, reference)
-    base_members = base[2]() if base else []
+    base_members = base.members() if base else []
     for labels, _, members in among:
         own = {name: _for_group(value, labels, among) for name, value in given.items()}
-        if (base and labels == base[0]) or any(
+        if (base and labels == base.labels) or any(
             isinstance(value, list) and not value for value in own.values()
         ):
             continue
@@ -102,13 +102,13 @@ def _each(
             where = in_words(f"{name!r} is {value!r}" for name, value in labels.items())
             raise type(error)(f"Where {where}: {error}") from error
     if base and isinstance(first := results[0][1], Table):
-        note = Note(f"Each group's results are less those of {in_words(map(repr, base[0].values()))}.")
+        note = Note(f"Each group's results are less those of {in_words(map(repr, base.labels.values()))}.")
         results = [(labels, noted(own, [note, *own.notes])) for labels, own in results]
         results[0][1].attrs = first.attrs | results[0][1].attrs
     return results
 
 
-def _for_group(value: Any, labels: Labels, among: list[Group]) -> Any:
+def _for_group(value: Any, labels: Labels, among: list[Subgroup]) -> Any:
     """Of assumptions that name one of these groups, those about this one. Any other argument stays as it is."""
     statements = value if isinstance(value, list | tuple) else [value]
     named = [getattr(one, "group", None) for one in statements if hasattr(one, "__dataclass_fields__")]

@@ -15,7 +15,7 @@ from apcstan.estimands.normal import Normal
 from apcstan.estimands.posterior import Posterior
 from apcstan.model.directions import shifted
 from apcstan.model.equations import equations
-from apcstan.model.tiers import Role, Tier, distinct_labels, mean_departure, places_among
+from apcstan.model.tiers import Role, Tier, distinct_labels, known_groups, mean_departure, places_among
 from apcstan.spec.groups import Pooled
 
 
@@ -101,14 +101,9 @@ def row_departures(
         bases: The tier's basis with any new levels, and then the roots of those levels' prior noise.
         sds: The draws of the sd behind each root.
     """
-    node, theta = places_among(tier.nodes, frame), draws.departures[tier.name]
+    find = known_groups if tier.role == Role.SEPARATE else places_among
+    node, theta = find(tier.nodes, frame), draws.departures[tier.name]
     is_new = node == UNSEEN
-    if tier.role == Role.SEPARATE:
-        for name in tier.columns:
-            known_places(frame[name], tier.nodes[name].unique().tolist())
-        refuse_rows(
-            frame[tier.columns[0]], is_new, "has a group that the fit never saw", "Leave those rows out."
-        )
     if is_new.any() or sds:
         used, node[~is_new] = np.unique(node[~is_new], return_inverse=True)
         number, added = distinct_labels(frame.loc[is_new, tier.columns])

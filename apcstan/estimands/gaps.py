@@ -11,7 +11,7 @@ from apcstan.data.sample import Data
 from apcstan.errors import ApcError, IdentificationError, in_words, listed
 from apcstan.estimands.by_group import reference_group, stacked
 from apcstan.estimands.fitted import FittedModel
-from apcstan.estimands.groups import Group, as_one, difference, everyone, groups, with_rows
+from apcstan.estimands.groups import Subgroup, as_one, difference, everyone, groups, with_rows
 from apcstan.estimands.intervals import EQUAL_TAILED, Interval, summarise_values
 from apcstan.estimands.linear import Linear, linear_draws, linear_table
 from apcstan.estimands.quantities import IDENTIFIED_SLOPES, identified_slopes
@@ -42,12 +42,12 @@ def gaps(
     """
     chosen, among, results = Interval(prob, interval), _groups(fit, by), []
     base = None if reference is None else reference_group(among, reference)
-    members, is_ratio = base[2]() if base else everyone(fit), fit.context.family.has_rates
+    members, is_ratio = base.members() if base else everyone(fit), fit.context.family.has_rates
     what = f"{'Rate ratios to' if is_ratio else 'Gaps on the scale of the effects from'} "
-    what += in_words(map(repr, base[0].values())) if base else "the sample's average"
+    what += in_words(map(repr, base.labels.values())) if base else "the sample's average"
     what += f", as {'geometric ' if is_ratio else ''}means over the cells that both have"
     for labels, _, own in among:
-        if base is None or labels != base[0]:
+        if base is None or labels != base.labels:
             gap = difference(fit, own(), members)
             rows, levels = _mean_over_cells(gap.context.average, over)
             linear = Linear.in_each_predictor(gap.context.layout, rows, {"level": levels} if over else {})
@@ -104,7 +104,7 @@ def ranks(
     table = pd.DataFrame([labels for labels, _, _ in among]).join(
         summarise_values(draws, has_estimate, chosen)
     )
-    columns = list(among[0][0])
+    columns = list(among[0].labels)
     table = table.assign(
         rank=middle,
         rank_lower=lower,
@@ -113,29 +113,30 @@ def ranks(
         p_lowest=np.mean(places == len(among), axis=0),
         rests_on=[rests_on for _, rests_on in each],
     )
-    ratio = "rate ratio to" if fit.context.family.has_rates else "gap from"
-    what = (
-        f"the slope {of}"
-        if isinstance(of, str)
-        else f"the standardised value in {period or 'the last period'}"
-    )
-    what = f"the {ratio} the sample's average" if isinstance(of, str) and of == "level" else what
-    note = f"Groups are ranked by {what}, from 1 for the highest. Ranks have {chosen.percent} intervals."
+    is_ratio = False
+    if not isinstance(of, str):
+        what = f"standardised value in {period or 'the last period'}"
+    elif of == "level":
+        is_ratio = fit.context.family.has_rates
+        what = f"{'rate ratio to' if is_ratio else 'gap from'} the sample's average"
+    else:
+        what = f"slope {of}"
+    note = f"Groups are ranked by the {what}, from 1 for the highest. Ranks have {chosen.percent} intervals."
     result = noted(table.sort_values("mean", ascending=False, ignore_index=True), [*fit.notes(chosen), note])
     result.attrs["groups"] = columns
-    return on_axes(result, "", what.removeprefix("the "), what.startswith("the rate ratio"))
+    return on_axes(result, "", what, is_ratio)
 
 
-def _groups(fit: FittedModel, by: Any) -> list[Group]:
+def _groups(fit: FittedModel, by: Any) -> list[Subgroup]:
     columns = as_tuple(by) or fit.context.spec.innermost_columns
     if not columns:
         raise ApcError("This compares groups, and the model has none. Fit it with by=.")
     return groups(fit, columns)
 
 
-def _draws_of(fit: FittedModel, group: Group, of: Any, period: Any) -> tuple[np.ndarray, str]:
+def _draws_of(fit: FittedModel, group: Subgroup, of: Any, period: Any) -> tuple[np.ndarray, str]:
     """A group's draws of what is ranked, and what they rest on."""
-    members = group[2]()
+    members = group.members()
     if not isinstance(of, str):
         own = as_one(fit, members)
         levels, averages = standardised_draws(own, of, None, None)

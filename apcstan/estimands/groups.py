@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,12 @@ from apcstan.model.privacy import private_columns
 from apcstan.model.tiers import places_among
 
 Labels = dict[str, Any]  # a group's value in each of some columns
-Group = tuple[Labels, float, Callable[[], list[Member]]]  # with its share, and what it is made of
+
+
+class Subgroup(NamedTuple):
+    labels: Labels
+    share: float
+    members: Callable[[], list[Member]]
 
 
 def group[AnyFit: FittedModel](fit: AnyFit, label: Any = None, /, **labels: Any) -> AnyFit:
@@ -35,10 +40,10 @@ def group[AnyFit: FittedModel](fit: AnyFit, label: Any = None, /, **labels: Any)
         labels = {columns[0]: label}
     if not labels:
         raise ApcError(f"Name a group by its columns, as in group({columns[0] if columns else 'sex'}=...).")
-    return as_one(fit, find(groups(fit, list(labels)), labels)[2]())
+    return as_one(fit, find(groups(fit, list(labels)), labels).members())
 
 
-def find(among: list[Group], wanted: Labels) -> Group:
+def find(among: list[Subgroup], wanted: Labels) -> Subgroup:
     table = pd.DataFrame([labels for labels, _, _ in among], dtype=object)
     row = pd.DataFrame([wanted], dtype=object)
     for name in row:
@@ -48,7 +53,7 @@ def find(among: list[Group], wanted: Labels) -> Group:
     return among[place]
 
 
-def groups(fit: FittedModel, columns: Sequence[str]) -> list[Group]:
+def groups(fit: FittedModel, columns: Sequence[str]) -> list[Subgroup]:
     """Each combination of these columns. Its members are built only when they are asked for."""
     known = fit.context.spec.group_columns
     for name in columns:
@@ -152,16 +157,13 @@ def _populations(fit: FittedModel) -> Populations:
     return fit.context.populations
 
 
-def _of_tiers(fit: FittedModel, columns: list[str]) -> list[Group]:
+def _of_tiers(fit: FittedModel, columns: list[str]) -> list[Subgroup]:
     context, populations = fit.context, _populations(fit)
     keys = populations.labels[columns]
     number = keys.groupby(columns, sort=False).ngroup().to_numpy()
     common = without_departures(fit.distribution, context)  # type: ignore[type-var]
-    frames, cells = (
-        [number[places_among(populations.labels, frame)] for frame in each]
-        for each in (fit.frames, [one.frame for one in fit.cells])
-    )
-
+    of_rows = [number[places_among(populations.labels, labels)][row] for row, labels in fit.groups_of_rows]
+    frames, cells = of_rows[: len(fit.frames)], of_rows[len(fit.frames) :]
     private = (
         private_columns(context.spec, context.layout, context.coding, fit.frames[0]) if fit.frames else []
     )
@@ -177,15 +179,17 @@ def _of_tiers(fit: FittedModel, columns: list[str]) -> list[Group]:
         return [Member(replace(fit, context=own, distribution=distribution, frames=rows, cells=kept), 1.0)]
 
     shares, records = np.bincount(number, populations.shares), keys.drop_duplicates().to_dict("records")
-    return [(labels, shares[place], partial(members, place)) for place, labels in enumerate(records)]
+    return [Subgroup(labels, shares[place], partial(members, place)) for place, labels in enumerate(records)]
 
 
-def _of_parts(fit: FittedModel, columns: list[str]) -> list[Group]:
+def _of_parts(fit: FittedModel, columns: list[str]) -> list[Subgroup]:
     populations = _populations(fit)
     inner = [name for name in columns if name not in populations.labels]
     found: dict[tuple[Any, ...], list[tuple[int, float, Callable[[], list[Member]]]]] = {}
     for place, (part, outer) in enumerate(zip(fit.parts, populations.labels.to_dict("records"), strict=True)):
-        for labels, share, members in groups(part, inner) if inner else [({}, 1.0, partial(everyone, part))]:
+        for labels, share, members in (
+            groups(part, inner) if inner else [Subgroup({}, 1.0, partial(everyone, part))]
+        ):
             key = tuple((outer | labels)[name] for name in columns)
             found.setdefault(key, []).append((place, share * populations.shares[place], members))
 
@@ -194,6 +198,6 @@ def _of_parts(fit: FittedModel, columns: list[str]) -> list[Group]:
 
     totals = {key: sum(share for _, share, _ in each) for key, each in found.items()}
     return [
-        (dict(zip(columns, key, strict=True)), total, partial(joined, key, total))
+        Subgroup(dict(zip(columns, key, strict=True)), total, partial(joined, key, total))
         for key, total in totals.items()
     ]

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from apcstan.data.columns import refuse_rows, select
-from apcstan.data.matching import UNSEEN, known_places
+from apcstan.data.columns import select
 from apcstan.estimands.combined import surface_map
 from apcstan.estimands.fitted import FittedModel
 from apcstan.estimands.population import Population, Shift
-from apcstan.model.tiers import places_among
+from apcstan.model.tiers import known_groups
 
 SEED_STRIDE = 1_000_003  # between the parts' seeds, so that their new levels and outcomes are independent
 
@@ -22,13 +21,7 @@ def by_part(
         yield 0, fit, np.arange(len(population.frame)), population
         return
     labels = fit.context.populations.labels
-    frame = select(population.frame, labels)
-    for name in labels:
-        known_places(frame[name], labels[name].unique().tolist())
-    part_of = places_among(labels, frame)
-    refuse_rows(
-        frame.iloc[:, 0], part_of == UNSEEN, "has a group that the fit never saw", "Leave those rows out."
-    )
+    part_of = known_groups(labels, select(population.frame, labels))
     order = np.argsort(part_of, kind="stable")
     for place, rows in enumerate(np.split(order, np.cumsum(np.bincount(part_of))[:-1])):
         if len(rows):

@@ -106,8 +106,9 @@ class Predictor:
             eta = own.predict(self.effects)
             if shift:
                 eta += shifts @ shift.amounts[chunk].T
+            matrix = own.matrix() if self.departures else None
             for one in self.departures:
-                columns = np.array([own.matrix() @ basis for basis in one.basis])
+                columns = np.array([matrix @ basis for basis in one.basis])
                 if shift:
                     fitted = (functions @ one.tier.basis).reshape(predictors, len(shift.functions), -1)
                     columns[..., : fitted.shape[-1]] += shift.amounts[chunk] @ fitted

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from apcstan.data.columns import is_function_of
 from apcstan.data.limits import MOST_NODES
 from apcstan.data.sample import Sample
 from apcstan.errors import ApcError, in_words, listed, suggestion
@@ -17,7 +16,7 @@ from apcstan.model.graph import adjacency, graph_root
 from apcstan.model.layout import COVARIATES, INTERCEPT, SLOPES
 from apcstan.model.priors import scaled_sd_prior
 from apcstan.model.privacy import with_privacy_settled
-from apcstan.model.tiers import Role, Tier, distinct_labels
+from apcstan.model.tiers import Role, Tier, distinct_labels, lies_within
 from apcstan.spec.groups import Pooled, Separate
 from apcstan.spec.model import Specification
 from apcstan.spec.priors import SdPrior
@@ -97,8 +96,7 @@ def _pooled(
 
 
 def _check_nested(frame: pd.DataFrame, inner: str, outer: str) -> None:
-    number = pd.factorize(frame[inner])[0]
-    if not is_function_of(pd.factorize(frame[outer])[0], number, np.unique(number, return_index=True)[1]):
+    if not lies_within(pd.factorize(frame[inner])[0], pd.factorize(frame[outer])[0]):
         counts = frame.groupby(inner, observed=True)[outer].nunique()
         raise ApcError(
             f"Each {inner!r} must lie within one {outer!r}, but {listed(map(repr, counts.index[counts > 1]))} lie in "

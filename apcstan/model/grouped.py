@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from apcstan.data.columns import distinct_rows
 from apcstan.data.limits import MOST_COEFFICIENTS, MOST_IN_LEAVES
 from apcstan.errors import ApcError, listed
 from apcstan.model.coefficients import Coefficients
@@ -13,7 +12,7 @@ from apcstan.model.common import common_and_own
 from apcstan.model.design import Design
 from apcstan.model.leaves import plant
 from apcstan.model.rows import Rows, spans
-from apcstan.model.tiers import Role, Tier
+from apcstan.model.tiers import Role, Tier, lies_within
 
 # A tier with no more coefficients or nodes than these joins the core, where the sampler's change of variables
 # follows its sds exactly. That matters when they are uncertain, as they are with few groups.
@@ -92,13 +91,9 @@ def _leaves(design: Design, penalised: bool) -> list[int]:
     for place in sorted(range(len(design.tiers)), key=lambda place: -len(design.tiers[place].nodes)):
         tier = design.tiers[place]
         is_large = tier.count > SMALL_TIER and len(tier.nodes) > FEW_NODES and tier.role != Role.SPATIAL
-        if is_large and all(_lies_within(design.nodes[inner], design.nodes[place]) for inner in chosen):
+        if is_large and all(lies_within(design.nodes[inner], design.nodes[place]) for inner in chosen):
             chosen.insert(0, place)
     return chosen
-
-
-def _lies_within(inner: np.ndarray, outer: np.ndarray) -> bool:
-    return len(distinct_rows([inner, outer], len(inner))[1]) == len(np.unique(inner))
 
 
 def _check_size(design: Design, common: Coefficients, dense: list[int], penalised: bool) -> None:

@@ -11,8 +11,8 @@ from enum import StrEnum
 import numpy as np
 import pandas as pd
 
-from apcstan.data.columns import distinct_rows
-from apcstan.data.matching import UNSEEN, match_labels
+from apcstan.data.columns import distinct_rows, is_function_of, refuse_rows
+from apcstan.data.matching import UNSEEN, known_places, match_labels
 from apcstan.model.coefficients import Coefficients
 
 
@@ -76,6 +76,21 @@ def places_among(known: pd.DataFrame, frame: pd.DataFrame) -> np.ndarray:
         return ours[0]
     places = pd.MultiIndex.from_arrays(theirs).get_indexer(pd.MultiIndex.from_arrays(ours))
     return np.where(places < 0, UNSEEN, places)
+
+
+def lies_within(inner: np.ndarray, outer: np.ndarray) -> bool:
+    """From each row's number in two groupings."""
+    return is_function_of(outer, *distinct_rows([inner], len(inner)))
+
+
+def known_groups(known: pd.DataFrame, frame: pd.DataFrame) -> np.ndarray:
+    """As `places_among`, where there is no way to predict a new group."""
+    for name in known:
+        known_places(frame[name], known[name].unique().tolist())
+    places = places_among(known, frame)
+    fault = "has a group that the fit never saw"
+    refuse_rows(frame[known.columns[0]], places == UNSEEN, fault, "Leave those rows out.")
+    return places
 
 
 def mean_departure(tiers: Iterable[Tier], departures: Mapping[str, np.ndarray]) -> np.ndarray | float:

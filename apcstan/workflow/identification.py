@@ -122,8 +122,7 @@ def report(cells: Cells) -> IdentificationReport:
             direction.subject(), ((*direction.terms, *direction.covariates), 1, settled_by, text)
         )
 
-    records = []
-    records += [*_about_groups(cells.spec, cells.tiers), *_of_each_group(context)]
+    records = [*_about_groups(cells.spec, cells.tiers), *_of_each_group(context)]
     for one in exam.identification.ambiguities:
         count, text = one.directions.shape[1], one.text
         if one.subject == TREND and one.settled_by == "assumption":

@@ -38,7 +38,7 @@ def plot_groups(
     """
     one_of("layout", layout, ("overlay", "grid"))
     columns, rows = group_columns(table), panels.chosen(pd.DataFrame(table), category=category)
-    if "level" not in rows or pd.to_numeric(rows["level"], errors="coerce").isna().any():
+    if "level" not in rows or has_named_levels(rows):
         raise ApcError("These results are not curves over a time. Draw them with apc.plot_ranks.")
     # The column with the most groups makes the curves, and any others make panels.
     inner = max(columns, key=lambda name: rows[name].nunique())
@@ -94,6 +94,11 @@ def group_columns(table: Any) -> list[str]:
     return list(table.attrs["groups"])
 
 
+def has_named_levels(rows: pd.DataFrame) -> bool:
+    """As slopes have, where a time's are numbers."""
+    return "level" in rows and bool(pd.to_numeric(rows["level"], errors="coerce").isna().any())
+
+
 def new_axes_for(
     count: int, notes: list[str], ax: Axes | None, figure: Figure | None, height: float = 0.0
 ) -> list[Axes]:
@@ -113,7 +118,7 @@ def mark_no_difference(ax: Axes, table: Table, upright: bool = False) -> None:
         ax.get_xlim() if upright else ax.get_ylim(),
     )
     if low < value < high:
-        (ax.axvline if upright else ax.axhline)(value, color=style.GREY, linewidth=0.6, zorder=1)
+        style.zero_line(ax, upright=upright, at=value)
 
 
 def _overlay(ax: Axes, rows: pd.DataFrame, column: str, shown: list[Any]) -> None:

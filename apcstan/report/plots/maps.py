@@ -15,7 +15,7 @@ from apcstan.data.matching import UNSEEN, match_labels
 from apcstan.errors import ApcError, listed
 from apcstan.estimands.table import Table
 from apcstan.report.plots import panels, style
-from apcstan.report.plots.groups import group_columns, new_axes_for
+from apcstan.report.plots.groups import group_columns, has_named_levels, new_axes_for
 from apcstan.spec.neighbours import by_area
 from apcstan.spec.values import one_of
 
@@ -67,7 +67,7 @@ def plot_map(
     axes = new_axes_for(len(parts), notes, ax, figure, 5.0 if len(parts) == 1 else 3.4)
     what = table.attrs.get("axes", ("", "estimate"))[1]
     # Named levels, as of slopes, are different quantities, so each has a scale of its own.
-    is_named = "level" in rows and pd.to_numeric(rows["level"], errors="coerce").isna().any()
+    is_named = has_named_levels(rows)
     by_scale = defaultdict(list)
     for own, (title, part) in zip(axes, parts, strict=True):
         by_scale[part["level"].iloc[0] if is_named else None].append((own, part))

@@ -127,8 +127,8 @@ def colour_bar(axes: list[Axes], colours: ScalarMappable, name: str, **options: 
     return bar
 
 
-def zero_line(ax: Axes, *, upright: bool = False) -> None:
-    (ax.axvline if upright else ax.axhline)(0, color=GREY, linewidth=0.6, zorder=1)
+def zero_line(ax: Axes, *, upright: bool = False, at: float = 0) -> None:
+    (ax.axvline if upright else ax.axhline)(at, color=GREY, linewidth=0.6, zorder=1)
 
 
 def _caption(notes: Iterable[str], inches: float) -> str:
