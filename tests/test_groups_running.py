@@ -65,6 +65,13 @@ def test_one_failure_leaves_the_rest(method, tmp_path):
         fit.predict(rows)
 
 
+def test_warnings_point_at_the_callers_line():
+    with pytest.warns(apc.UnhealthyFitWarning) as caught:
+        fit = MODEL.fit(ROWS.assign(y=ROWS.y.mask(ROWS.area == "a01", 0)), **LAPLACE)
+        fit.slopes()
+    assert [warning.filename for warning in caught] == [__file__] * 2
+
+
 class Deadly(Executor):
     """Runs tasks on a cluster. The second kills its worker: the first time, or every time."""
 

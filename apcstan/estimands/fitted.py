@@ -1,8 +1,10 @@
 """A fitted model, as plain data. Every estimand is a function of it."""
 
+import os
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,8 @@ from apcstan.estimands.provenance import Provenance
 from apcstan.families.base import PEARSON_SCALE
 from apcstan.model.tiers import distinct_labels
 from apcstan.notes import Kind, Note, of_each_group, of_kind
+
+PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"  # warnings point at the first line outside it
 
 
 @dataclass(eq=False, repr=False)
@@ -56,7 +60,7 @@ class FittedModel:
         """What must go with any result. An unhealthy fit also warns."""
         notes = [*self._about_the_method(), *self.context.incomplete.notes()]
         for note in of_kind(notes, Kind.WARNING):
-            warnings.warn(str(note), UnhealthyFitWarning, stacklevel=4)
+            warnings.warn(str(note), UnhealthyFitWarning, skip_file_prefixes=(PACKAGE,))
         return notes
 
     def _about_the_method(self) -> list[Note]:
